@@ -1,0 +1,41 @@
+/*
+ * Serialisation by description.  A struct lists its fields once, in a "visit" function, and that
+ * one function writes it and reads it back, as bytes or as JSON.
+ *
+ * When reading, each call fills its target, allocating from "env", and fails with
+ * KM_ERROR_DAMAGED on a missing field, a value out of range, or a count larger than the input
+ * could hold.  Inside a list, "name" is NULL.
+ */
+#ifndef KM_CODEC_H
+#define KM_CODEC_H
+
+#include "core/base/env.h"
+
+typedef struct KmCodec KmCodec;
+
+extern bool km_codec_is_reading(const KmCodec *codec);
+extern KmEnv *km_codec_env(const KmCodec *codec);
+/* Fails with KM_ERROR_DAMAGED unless "holds".  "what" completes "invalid ...". */
+extern void km_codec_require(KmCodec *codec, bool holds, const char *what);
+
+extern void km_visit_bool(KmCodec *codec, const char *name, bool *value);
+extern void km_visit_int(KmCodec *codec, const char *name, int *value, int low, int high);
+extern void km_visit_int64(KmCodec *codec, const char *name, int64_t *value, int64_t low,
+						   int64_t high);
+/* Finite values only, here and in arrays. */
+extern void km_visit_real(KmCodec *codec, const char *name, double *value);
+extern void km_visit_reals(KmCodec *codec, const char *name, double **values, int64_t count);
+/* As km_visit_reals, but *values may be NULL. */
+extern void km_visit_optional_reals(KmCodec *codec, const char *name, double **values,
+									int64_t count);
+/* *value may be NULL. */
+extern void km_visit_text(KmCodec *codec, const char *name, char **value);
+/* Returns the choice: "value" when writing.  "labels" ends with NULL. */
+extern int km_visit_choice(KmCodec *codec, const char *name, int value, const char *const *labels);
+
+/* Returns whether the object is there: "present" when writing.  If so, km_visit_end closes it. */
+extern bool km_visit_object(KmCodec *codec, const char *name, bool present);
+extern void km_visit_list(KmCodec *codec, const char *name, int *count, int low, int high);
+extern void km_visit_end(KmCodec *codec);
+
+#endif

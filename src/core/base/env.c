@@ -1,0 +1,93 @@
+#include "core/base/env.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MESSAGE_SIZE 1024
+
+void *
+km_alloc(KmEnv *env, size_t size)
+{
+	return env->host->alloc(env, size);
+}
+
+void *
+km_alloc_zero(KmEnv *env, size_t size)
+{
+	return memset(km_alloc(env, size), 0, size);
+}
+
+void *
+km_copy(KmEnv *env, const void *memory, size_t size)
+{
+	return memcpy(km_alloc(env, size), memory, size);
+}
+
+char *
+km_copy_text(KmEnv *env, const char *text)
+{
+	return km_copy(env, text, strlen(text) + 1);
+}
+
+void
+km_free(KmEnv *env, void *memory)
+{
+	if (memory != NULL)
+		env->host->release(env, memory);
+}
+
+void
+km_fail(KmEnv *env, KmError error, const char *hint, const char *format, ...)
+{
+	char message[MESSAGE_SIZE];
+	va_list arguments;
+
+	va_start(arguments, format);
+	(void) vsnprintf(message, sizeof(message), format, arguments);
+	va_end(arguments);
+	env->host->fail(env, error, message, hint);
+	abort();
+}
+
+void
+km_notice(KmEnv *env, const char *format, ...)
+{
+	char message[MESSAGE_SIZE];
+	va_list arguments;
+
+	va_start(arguments, format);
+	(void) vsnprintf(message, sizeof(message), format, arguments);
+	va_end(arguments);
+	env->host->notice(env, message);
+}
+
+void
+km_attend(KmEnv *env)
+{
+	if (env->host->wants_attention(env))
+		env->host->attend(env);
+}
+
+void
+km_set_phase(KmEnv *env, const char *phase)
+{
+	env->phase = phase;
+	env->progress = 0;
+}
+
+void
+km_check_shape(KmEnv *env, int64_t k, int64_t dims)
+{
+	if (k > KM_MAX_K)
+		km_fail(env, KM_ERROR_LIMIT, NULL, "k of %lld exceeds the limit of %d", (long long) k,
+				KM_MAX_K);
+	if (dims > KM_MAX_DIMS)
+		km_fail(env, KM_ERROR_LIMIT, "Use fewer features or categories.",
+				"%lld dimensions exceed the limit of %d", (long long) dims, KM_MAX_DIMS);
+	if (k * dims > KM_MAX_CENTER_CELLS)
+		km_fail(env, KM_ERROR_LIMIT, "Use a smaller k, or fewer dimensions.",
+				"k times dimensions (%lld x %lld) exceeds the limit of %d", (long long) k,
+				(long long) dims, KM_MAX_CENTER_CELLS);
+}

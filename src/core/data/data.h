@@ -1,0 +1,51 @@
+/*
+ * What training needs from its rows, wherever they are.  Local rows implement it, and so do shards.
+ * A variant of k-means is an implementation whose pass weighs or assigns rows in its own way.
+ */
+#ifndef KM_DATA_H
+#define KM_DATA_H
+
+#include "core/data/rows.h"
+#include "core/data/stats.h"
+
+typedef struct KmData KmData;
+
+/* Centres arrive prepared. */
+typedef struct KmDataOps
+{
+	/* See sample.h.  With centres, the sample by cost.  The caller frees the result. */
+	KmRows *(*sample)(KmData *data, const KmCenters *centers, int64_t n_rows, uint64_t seed);
+
+	/* Overwrites "stats" with those of all rows. */
+	void (*pass)(KmData *data, const KmCenters *centers, KmStats *stats);
+
+	/*
+	 * Finds new places for centres left without rows: up to "n_points" distinct rows of positive
+	 * weight that lie on no centre, farthest first.  Returns how many it found.
+	 */
+	int (*farthest)(KmData *data, const KmCenters *centers, int n_points, double *points);
+
+	/* Fills one summary per centre, from all rows as km_assign assigns them. */
+	void (*summarize)(KmData *data, const KmCenters *centers, KmMetric metric,
+					  KmSummary *summaries);
+
+	void (*free)(KmData *data);
+} KmDataOps;
+
+struct KmData
+{
+	const KmDataOps *ops;
+	KmEnv *env;
+	int64_t n_rows;
+	double weight;
+	int dims;
+	const KmRows *rows; /* NULL if they are on other machines */
+};
+
+/*
+ * Plain k-means over local rows, under any norm and prices.  It remembers each row's centre and
+ * bounds on its distances, so a pass after a small move of the centres is cheap.
+ */
+extern KmData *km_local_data(const KmRows *rows);
+
+#endif

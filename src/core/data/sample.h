@@ -1,0 +1,23 @@
+/*
+ * Samples that stand in for all rows: weighted so that their sums estimate the whole's.
+ *
+ * Rows are drawn in proportion to weight, one from each of "n_rows" equal stretches of the store,
+ * so sorted rows sample as well as shuffled ones.  A row drawn twice appears once, with both
+ * shares.  The draw depends on the rows and the seed alone.  Rows keep their order.
+ */
+#ifndef KM_SAMPLE_H
+#define KM_SAMPLE_H
+
+#include "core/data/rows.h"
+
+/* Raw rows.  Asked for as many rows as there are, it copies all those of positive weight. */
+extern KmStore *km_store_sample(const KmStore *store, int64_t n_rows, uint64_t seed);
+
+/* The same draw, through the space.  If "rows" is no larger, the result shares its store. */
+extern KmRows *km_rows_sample(const KmRows *rows, int64_t n_rows, uint64_t seed);
+
+/* As km_rows_sample, but half the draws go by weight times cost, which finds rare far rows. */
+extern KmRows *km_rows_sample_by_cost(const KmRows *rows, const KmCenters *centers, int64_t n_rows,
+									  uint64_t seed);
+
+#endif

@@ -1,0 +1,49 @@
+/*
+ * What a pass over rows learns about each cluster.  Passes over parts of the rows add up.
+ */
+#ifndef KM_STATS_H
+#define KM_STATS_H
+
+#include "core/assign/centers.h"
+
+typedef struct KmStats
+{
+	KmEnv *env;
+	int k;
+	int dims;
+	int64_t *size;
+	double *weight;
+	double *cost; /* weighted; its total is the objective that refinement lowers */
+	/*
+	 * Row-major sums of weight * (point - centre), so the better centre is centre + pull / weight.
+	 * Differences keep their digits where the data has a large offset.
+	 */
+	double *pull;
+} KmStats;
+
+extern KmStats *km_stats_create(KmEnv *env, int capacity, int dims);
+extern void km_stats_free(KmStats *stats);
+
+/* The rest never allocate or fail. */
+
+/* Statistics laid out in a buffer of km_stats_size bytes, such as a task's partial result. */
+extern size_t km_stats_size(int capacity, int dims);
+extern KmStats *km_stats_place(void *buffer, int capacity, int dims);
+
+extern void km_stats_clear(KmStats *stats, int k);
+extern void km_stats_add(KmStats *stats, const KmCenters *centers, int index, const double *point,
+						 double weight, double cost);
+extern void km_stats_merge(KmStats *stats, const KmStats *other);
+extern double km_stats_total_cost(const KmStats *stats);
+
+/* A finished cluster, in the user's terms (see metric.h). */
+typedef struct KmSummary
+{
+	int64_t size;
+	double weight;
+	double inertia;
+	double radius; /* the distance to the farthest row */
+	double reach;  /* the distance within which 99% of the rows lie */
+} KmSummary;
+
+#endif

@@ -1,0 +1,48 @@
+/*
+ * A trained model: the space, the centres in it, and what is known of each cluster.
+ */
+#ifndef KM_MODEL_H
+#define KM_MODEL_H
+
+#include "core/data/stats.h"
+#include "core/plan/plan.h"
+#include "core/space/space.h"
+
+typedef struct KmCluster
+{
+	int id;
+	char *name; /* or NULL */
+	KmSummary summary;
+} KmCluster;
+
+/* Arrays are by centre index, which is the order in which ties are broken, not that of the ids. */
+typedef struct KmModel
+{
+	KmSpace *space;
+	KmAlgorithm algorithm;
+	int k;
+	KmCluster *clusters;
+	double *centers;       /* k x space->dims */
+	double *encoded_means; /* k x space->encoded_width, in a projected space; else NULL */
+	double *prices;        /* under size limits; else NULL */
+	double fuzziness;      /* 0 unless fuzzy */
+
+	int last_id; /* the highest id that this version or an earlier one used */
+	int64_t n_rows;
+	int64_t n_skipped;
+	double inertia;
+	int iterations;
+	bool converged;
+	char *options; /* as the user gave them, in JSON; or NULL */
+} KmModel;
+
+/* The model's centres with its norm and prices, prepared. */
+extern KmCenters *km_model_centers(KmEnv *env, const KmModel *model);
+
+/* One centre in the user's units: space->encoded_width values. */
+extern void km_model_encoded_center(const KmModel *model, int index, double *encoded);
+
+/* The one validator: whatever it reads without failing is safe to use. */
+extern void km_model_visit(KmCodec *codec, KmModel *model);
+
+#endif

@@ -1,0 +1,210 @@
+/*
+ * Vector types of the widest size that this build of a *.simd.c file may use, and the few
+ * operations that C's operators do not cover.  All that differs between processors is here.
+ *
+ * The types need no alignment, so a cast and a dereference is a load or a store.  The compiler
+ * never fuses a multiply and an add by itself: plain operators give equal bits on every processor.
+ */
+#ifndef KM_VECTOR_H
+#define KM_VECTOR_H
+
+#include <stdint.h>
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
+/* The Makefile defines KM_BUILD_AVX2 or KM_BUILD_AVX512 along with the flags that they need. */
+#if defined(KM_BUILD_AVX512)
+#define KM_SIMD_NAME(name) name##_avx512
+#define VECTOR_BYTES 64
+#define X86(operation) _mm512_##operation
+typedef __m512i X86Integers;
+#elif defined(KM_BUILD_AVX2)
+#define KM_SIMD_NAME(name) name##_avx2
+#define VECTOR_BYTES 32
+#define X86(operation) _mm256_##operation
+typedef __m256i X86Integers;
+#else
+#define KM_SIMD_NAME(name) name##_baseline
+#define VECTOR_BYTES 16
+#if defined(__x86_64__)
+#define X86(operation) _mm_##operation
+typedef __m128i X86Integers;
+#endif
+#endif
+
+#define FLOAT_LANES (VECTOR_BYTES / 4)
+#define DOUBLE_LANES (VECTOR_BYTES / 8)
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 16")
+
+typedef float Floats __attribute__((vector_size(VECTOR_BYTES), aligned(1), may_alias));
+typedef double Doubles __attribute__((vector_size(VECTOR_BYTES), aligned(1), may_alias));
+typedef int32_t Ints __attribute__((vector_size(VECTOR_BYTES), aligned(1), may_alias));
+typedef int64_t Longs __attribute__((vector_size(VECTOR_BYTES), aligned(1), may_alias));
+
+ALWAYS_INLINE Floats
+floats_of(float value)
+{
+	return value - (Floats){0};
+}
+
+ALWAYS_INLINE Doubles
+doubles_of(double value)
+{
+	return value - (Doubles){0};
+}
+
+ALWAYS_INLINE Ints
+ints_of(int32_t value)
+{
+	return value + (Ints){0};
+}
+
+/* "mask" is the result of a comparison. */
+ALWAYS_INLINE Ints
+ints_select(Ints mask, Ints yes, Ints no)
+{
+	return (mask & yes) | (~mask & no);
+}
+
+ALWAYS_INLINE Doubles
+doubles_select(Longs mask, Doubles yes, Doubles no)
+{
+	return (Doubles) ((mask & (Longs) yes) | (~mask & (Longs) no));
+}
+
+/* a * b + c, rounded once or twice depending on the processor. */
+ALWAYS_INLINE Floats
+floats_multiply_add(Floats a, Floats b, Floats c)
+{
+#if VECTOR_BYTES > 16
+	return X86(fmadd_ps)(a, b, c);
+#elif defined(__aarch64__)
+	return vfmaq_f32(c, a, b);
+#else
+	return a * b + c;
+#endif
+}
+
+ALWAYS_INLINE Doubles
+doubles_multiply_add(Doubles a, Doubles b, Doubles c)
+{
+#if VECTOR_BYTES > 16
+	return X86(fmadd_pd)(a, b, c);
+#elif defined(__aarch64__)
+	return vfmaq_f64(c, a, b);
+#else
+	return a * b + c;
+#endif
+}
+
+/* Minima and maxima are undefined for NaN. */
+ALWAYS_INLINE Floats
+floats_min(Floats a, Floats b)
+{
+#if defined(X86)
+	return X86(min_ps)(a, b);
+#elif defined(__aarch64__)
+	return vminq_f32(a, b);
+#else
+	return (Floats) ints_select(a < b, (Ints) a, (Ints) b);
+#endif
+}
+
+ALWAYS_INLINE Floats
+floats_max(Floats a, Floats b)
+{
+#if defined(X86)
+	return X86(max_ps)(a, b);
+#elif defined(__aarch64__)
+	return vmaxq_f32(a, b);
+#else
+	return (Floats) ints_select(a > b, (Ints) a, (Ints) b);
+#endif
+}
+
+ALWAYS_INLINE Doubles
+doubles_min(Doubles a, Doubles b)
+{
+#if defined(X86)
+	return X86(min_pd)(a, b);
+#else
+	return doubles_select(a < b, a, b);
+#endif
+}
+
+ALWAYS_INLINE Doubles
+doubles_max(Doubles a, Doubles b)
+{
+#if defined(X86)
+	return X86(max_pd)(a, b);
+#else
+	return doubles_select(a > b, a, b);
+#endif
+}
+
+ALWAYS_INLINE Doubles
+doubles_abs(Doubles a)
+{
+	return (Doubles) ((Longs) a & INT64_MAX);
+}
+
+ALWAYS_INLINE Floats
+floats_sqrt(Floats a)
+{
+#if defined(X86)
+	return X86(sqrt_ps)(a);
+#else
+	for (int i = 0; i < FLOAT_LANES; i++)
+		a[i] = __builtin_sqrtf(a[i]);
+	return a;
+#endif
+}
+
+ALWAYS_INLINE Doubles
+doubles_sqrt(Doubles a)
+{
+#if defined(X86)
+	return X86(sqrt_pd)(a);
+#else
+	for (int i = 0; i < DOUBLE_LANES; i++)
+		a[i] = __builtin_sqrt(a[i]);
+	return a;
+#endif
+}
+
+/* One bit for each lane in which a comparison held. */
+ALWAYS_INLINE uint32_t
+mask_bits(Ints mask)
+{
+#if VECTOR_BYTES == 64
+	return _mm512_movepi32_mask((__m512i) mask);
+#elif defined(X86)
+	return (uint32_t) X86(movemask_ps)((Floats) mask);
+#else
+	mask &= (Ints){1, 2, 4, 8};
+	return (uint32_t) (mask[0] | mask[1] | mask[2] | mask[3]);
+#endif
+}
+
+/* Each lane holds two int16 values.  Returns the sum of their two products. */
+ALWAYS_INLINE Ints
+pairs_dot(Ints a, Ints b)
+{
+#if defined(X86)
+	return (Ints) X86(madd_epi16)((X86Integers) a, (X86Integers) b);
+#elif defined(__aarch64__)
+	int16x8_t x = (int16x8_t) a;
+	int16x8_t y = (int16x8_t) b;
+
+	return vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y));
+#else
+	return ((a << 16) >> 16) * ((b << 16) >> 16) + (a >> 16) * (b >> 16);
+#endif
+}
+
+#endif

@@ -1,0 +1,46 @@
+/*
+ * What a raw row is: the features side by side, each as one or more numbers.
+ *
+ * A missing value is NaN, and appears only where the plan fills such values in.  A category is
+ * its index in "categories", or KM_UNSEEN_CATEGORY.  Every other value is finite and at most
+ * KM_MAX_MAGNITUDE in size.
+ */
+#ifndef KM_LAYOUT_H
+#define KM_LAYOUT_H
+
+#include "core/base/codec.h"
+
+#define KM_UNSEEN_CATEGORY (-1)
+
+typedef enum KmFeatureKind
+{
+	KM_FEATURE_NUMBER,
+	KM_FEATURE_BOOLEAN,
+	KM_FEATURE_TIME,      /* seconds since 1970 */
+	KM_FEATURE_INTERVAL,  /* seconds */
+	KM_FEATURE_VECTOR,    /* an array, a point or a pgvector value */
+	KM_FEATURE_GEOGRAPHY, /* longitude and latitude in degrees */
+	KM_FEATURE_CATEGORY
+} KmFeatureKind;
+
+typedef struct KmFeature
+{
+	char *name; /* NULL for a feature known only by position */
+	KmFeatureKind kind;
+	int width; /* numbers in a raw row */
+	int n_categories;
+	char **categories; /* in the database's encoding */
+} KmFeature;
+
+typedef struct KmLayout
+{
+	int n_features;
+	KmFeature *features;
+	int width; /* the sum over the features */
+} KmLayout;
+
+extern KmLayout *km_layout_copy(KmEnv *env, const KmLayout *layout);
+/* Validates what it reads. */
+extern void km_layout_visit(KmCodec *codec, KmLayout *layout);
+
+#endif

@@ -1,0 +1,70 @@
+/*
+ * One training run, and the steps from which each algorithm is put together.
+ */
+#ifndef KM_TRAINING_H
+#define KM_TRAINING_H
+
+#include "core/base/random.h"
+#include "core/data/data.h"
+#include "core/plan/plan.h"
+
+typedef struct KmTraining
+{
+	KmEnv *env;
+	const KmPlan *plan;
+	KmData *data;
+	KmRandom random;
+
+	/*
+	 * On entry, the centres to start from: none, some or all of plan->k.  On return, the result;
+	 * it has fewer than k only if the rows have fewer distinct points.  A step may replace it.
+	 */
+	KmCenters *centers;
+	int iterations; /* passes over all rows that moved the centres */
+	bool converged;
+} KmTraining;
+
+/* Seeds and searches on samples, and finishes on all rows. */
+extern void km_train_auto(KmTraining *training);
+/* Exact Lloyd passes from each of n_init seedings; keeps the best. */
+extern void km_train_lloyd(KmTraining *training);
+
+/*
+ * Adds rows of a sample of the data to "centers" until there are k, or the sample has no more
+ * distinct points.  Leaves them prepared.
+ */
+extern void km_seed(KmData *data, KmInitMethod method, int k, KmRandom *random, KmCenters *centers);
+
+/*
+ * Lowers the cost over "rows" by moving centres out of local optima.  Keeps their number.  The work
+ * is in proportion to the rows, so pass a sample.
+ */
+extern void km_search(const KmRows *rows, KmEffort effort, bool spherical, KmRandom *random,
+					  KmCenters *centers);
+
+/* Reduces the centres to k, by k-means over them, each with its weight. */
+extern void km_reduce(KmCenters *centers, const double *weights, int k, bool spherical,
+					  KmRandom *random);
+
+typedef struct KmRefinement
+{
+	int k; /* missing and empty centres move into the data, or else are dropped */
+	int max_iter;
+	double tol;     /* stops once a pass lowers the total cost by less than this share */
+	bool spherical; /* keeps centres at unit length */
+	/* Each step goes this share further than the pull; below 1 it still cannot raise the cost. */
+	double overshoot;
+
+	/* Results. */
+	int iterations;
+	bool converged;
+	double cost; /* after the last move, before rows are assigned again */
+} KmRefinement;
+
+/*
+ * The one loop: pass, move each centre by pull / weight, repeat.  "stats" has the capacity of
+ * "centers", and is left with the last pass's.  Leaves the centres prepared.
+ */
+extern void km_refine(KmData *data, KmRefinement *refinement, KmCenters *centers, KmStats *stats);
+
+#endif

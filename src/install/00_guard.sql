@@ -1,0 +1,3 @@
+\echo Use "CREATE EXTENSION kmeans" to load this file. \quit
+
+GRANT USAGE ON SCHEMA kmeans TO PUBLIC;
