@@ -9,7 +9,7 @@
 
 /*
  * Fits the space to a sealed store of raw rows, then calls km_fit_data.  Fails if no row has a
- * positive weight.
+ * positive weight.  The model shares no memory with the arguments.
  */
 extern KmModel *km_fit(KmEnv *env, const KmPlan *plan, const KmLayout *layout, KmStore *store);
 
