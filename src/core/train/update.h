@@ -1,0 +1,24 @@
+/*
+ * Bringing a model up to date from new rows alone, by mini-batch steps.
+ */
+#ifndef KM_UPDATE_H
+#define KM_UPDATE_H
+
+#include "core/data/data.h"
+#include "core/model/model.h"
+
+/* Fails for a model whose centres are not means of its rows.  Call it before reading any. */
+extern void km_check_updatable(KmEnv *env, const KmModel *model);
+
+/*
+ * Moves the model's centres, in place.  Its space, ids and names stay.  "data" holds the new rows
+ * seen through model->space.  Of the plan, only mini_batch_size, epochs, half_life_time_size and
+ * seed count.  Fails if no row has a positive weight.
+ *
+ * Afterwards n_rows, inertia and the summaries cover old and new rows together, by estimate, since
+ * the old rows are gone.  Under a half-life, old rows fade from all of them but the sizes and
+ * n_rows. The caller sets n_skipped and options.
+ */
+extern void km_update(KmEnv *env, const KmPlan *plan, KmModel *model, KmData *data);
+
+#endif
