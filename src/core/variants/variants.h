@@ -1,0 +1,19 @@
+/*
+ * The relatives of k-means.  Each is a method (a KmData whose pass weighs or assigns rows in its own
+ * way) or a space, so all share the seeding, the refinement loop and the assignment.
+ */
+#ifndef KM_VARIANTS_H
+#define KM_VARIANTS_H
+
+#include "core/train/training.h"
+
+/*
+ * NULL for plain k-means.  A trainer needs local rows.  It leaves training->centers prepared, with
+ * the metric's norm, and with prices under size limits.
+ */
+extern KmTrainer km_variant_trainer(const KmPlan *plan);
+
+/* For a kernel or spectral plan, ends a fitted space with landmarks.  Else it does nothing. */
+extern void km_fit_landmarks(KmEnv *env, const KmPlan *plan, const KmStore *store, KmSpace *space);
+
+#endif
