@@ -1,0 +1,43 @@
+/*
+ * Decoding in bulk: rows go straight into a batch, in float32 cells where the types allow it.
+ */
+#ifndef KM_BATCH_H
+#define KM_BATCH_H
+
+#include "pg/input/decoder.h"
+
+typedef struct RowBatch
+{
+	void *cells; /* row-major */
+	KmCellType type;
+	double *weights; /* NULL unless the decoder is_weighted */
+	int n_rows;
+	int width; /* less than layout.width, if that grew with the very next row */
+} RowBatch;
+
+/* Gets each batch, never empty.  It may overwrite the cells, as km_cells_narrow does. */
+typedef void (*BatchSink)(void *context, RowBatch *batch);
+
+typedef struct Batcher Batcher;
+
+/* The decoder must be bound.  A batch takes about "size" bytes, and at least one row. */
+extern Batcher *batcher_create(Decoder *decoder, size_t size, BatchSink sink, void *context);
+/* As decoder_read, but leaves no garbage.  Returns false for a row that was skipped. */
+extern bool batcher_add(Batcher *batcher, const Datum *values, const bool *nulls);
+/* Hands over the rows that wait, if any. */
+extern void batcher_flush(Batcher *batcher);
+
+/* Fills a store for a decoder.  Set the first two fields, and zero the last. */
+typedef struct StoreFiller
+{
+	KmEnv *env;
+	Decoder *decoder;
+	KmStore *store;
+} StoreFiller;
+
+/* A BatchSink whose context is a StoreFiller.  It widens the store's rows or the batch's. */
+extern void store_filler_add(void *filler, RowBatch *batch);
+/* Calls decoder_finish, and returns the sealed store, which may be empty. */
+extern KmStore *store_filler_finish(StoreFiller *filler);
+
+#endif
