@@ -1,6 +1,9 @@
 /*
  * Mini-batch k-means (Sculley, "Web-scale k-means clustering", 2010), with spare centres that are
  * merged at the end, as Amazon documents it for SageMaker.
+ *
+ * Batches are random, but a row's age under a half-life is its place in the source: the last row
+ * counts in full.  Rows on shards have no order, so they all get the average share.
  */
 #ifndef KM_MINIBATCH_H
 #define KM_MINIBATCH_H
@@ -15,10 +18,17 @@ extern void km_train_minibatch(KmTraining *training);
 
 /*
  * Runs plan->epochs epochs of steps, and counts them in training->iterations.  "weights" has an
- * entry for each centre: on entry, the weight of the rows that it already stands for; on return,
- * with the new rows', each counted once however many epochs there are.  Leaves the centres
- * prepared.
+ * entry for each centre: on entry, the weight that it already stands for; on return, with that of
+ * its new rows, each counted once however many epochs there are.  The centres stay prepared.
  */
 extern void km_minibatch_steps(KmTraining *training, bool spherical, double *weights);
+
+/* The share of its weight that a row keeps once so many have come after it. */
+static inline double
+km_fading(const KmPlan *plan, int64_t later_rows)
+{
+	return plan->half_life_time_size > 0 ? exp2(-(double) later_rows / plan->half_life_time_size)
+										 : 1;
+}
 
 #endif

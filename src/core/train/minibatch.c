@@ -1,0 +1,315 @@
+#include "core/train/minibatch.h"
+
+#include <string.h>
+
+#include "core/train/shuffle.h"
+
+#define AUTO_FACTOR 4
+/* Multiplications in one task: a fraction of a millisecond. */
+#define TASK_OPERATIONS 1000000
+#define MAX_TASK_ROWS 512
+/* Each sample of shards costs a scan of them all, so one has to serve for many batches. */
+#define SHARD_SAMPLE_ROWS 250000
+#define SHARD_SAMPLE_CELLS 16000000
+#define SEEDING_ROWS_PER_CENTER 16
+/* Rows older than this many half-lives hold too little weight to seed from. */
+#define SEEDING_HALF_LIVES 4
+
+typedef struct Stepper
+{
+	KmTraining *training;
+	bool spherical;
+	double *weights;
+	KmStats *batch;
+	int64_t batch_rows;
+
+	/* The rows being assigned. */
+	const double *points;
+	int n_points;
+	int task_rows;
+	int32_t *nearest;
+} Stepper;
+
+static void
+assign_task(void *context, int64_t task, void *scratch, void *partial)
+{
+	const Stepper *stepper = context;
+	const KmCenters *centers = stepper->training->centers;
+	int first = (int) task * stepper->task_rows;
+
+	(void) partial;
+	km_assign(centers, stepper->points + (size_t) first * centers->dims,
+			  KM_MIN(stepper->task_rows, stepper->n_points - first), scratch,
+			  stepper->nearest + first, NULL);
+}
+
+static void
+add_to_batch(Stepper *stepper, const double *points, const double *weights, int n_points)
+{
+	const KmCenters *centers = stepper->training->centers;
+	KmJob job = {
+		.context = stepper,
+		.n_tasks = KM_CEIL_DIV(n_points, stepper->task_rows),
+		.operations = (double) n_points * centers->k * centers->dims,
+		.scratch_size = km_assign_scratch_size(centers, stepper->task_rows),
+		.map = assign_task,
+	};
+
+	stepper->points = points;
+	stepper->n_points = n_points;
+	km_run(centers->env, &job);
+	for (int row = 0; row < n_points; row++)
+		km_stats_add(stepper->batch, centers, stepper->nearest[row],
+					 points + (size_t) row * centers->dims, weights[row], 0);
+	stepper->batch_rows += n_points;
+}
+
+static void
+move_center(double *center, const double *pull, double weight, int dims, bool spherical)
+{
+	double length = 1;
+
+	if (spherical)
+	{
+		double squares = 0;
+
+		for (int i = 0; i < dims; i++)
+			squares += (center[i] + pull[i] / weight) * (center[i] + pull[i] / weight);
+		/* Rows that cancel out point nowhere. */
+		if (squares == 0)
+			return;
+		length = sqrt(squares);
+	}
+	for (int i = 0; i < dims; i++)
+		center[i] = (center[i] + pull[i] / weight) / length;
+}
+
+/* Each centre becomes the mean of all that it stood for and its rows in this batch. */
+static void
+finish_batch(Stepper *stepper)
+{
+	KmCenters *centers = stepper->training->centers;
+	KmStats *batch = stepper->batch;
+
+	for (int index = 0; index < centers->k; index++)
+	{
+		if (batch->weight[index] == 0)
+			continue;
+		stepper->weights[index] += batch->weight[index];
+		move_center(km_center(centers, index), batch->pull + (size_t) index * centers->dims,
+					stepper->weights[index], centers->dims, stepper->spherical);
+	}
+	km_centers_prepare(centers);
+	km_stats_clear(batch, centers->k);
+	stepper->batch_rows = 0;
+	km_attend(centers->env);
+}
+
+static void
+step_through_hand(Stepper *stepper, const KmShuffle *shuffle)
+{
+	int64_t batch_size = stepper->training->plan->mini_batch_size;
+
+	for (int first = 0, n_points; first < shuffle->n_rows; first += n_points)
+	{
+		n_points = (int) KM_MIN(shuffle->n_rows - first, batch_size - stepper->batch_rows);
+		add_to_batch(stepper, shuffle->points + (size_t) first * stepper->batch->dims,
+					 shuffle->weights + first, n_points);
+		if (stepper->batch_rows == batch_size)
+			finish_batch(stepper);
+	}
+}
+
+/* Every row counts for "share" of its weight, and less with age if the rows are "in_order". */
+static void
+run_epoch(Stepper *stepper, const KmRows *rows, double share, bool in_order)
+{
+	KmTraining *training = stepper->training;
+	const KmPlan *plan = training->plan;
+	KmShuffle *shuffle = km_shuffle_create(rows, km_random_bits(&training->random));
+	int64_t rows_done = 0;
+
+	stepper->nearest = KM_NEW(training->env, int32_t, shuffle->capacity);
+	while (km_shuffle_deal(shuffle))
+	{
+		for (int row = 0; row < shuffle->n_rows; row++)
+			shuffle->weights[row] *=
+				share * km_fading(plan, in_order ? rows->n_rows - 1 - shuffle->positions[row] : 0);
+		step_through_hand(stepper, shuffle);
+		rows_done += shuffle->n_rows;
+		training->env->progress =
+			(training->iterations + (double) rows_done / (double) rows->n_rows) / plan->epochs;
+	}
+	if (stepper->batch_rows > 0)
+		finish_batch(stepper);
+	km_free(training->env, stepper->nearest);
+	km_shuffle_free(shuffle);
+}
+
+static double
+average_fading(const KmPlan *plan, int64_t n_rows)
+{
+	double rate;
+
+	if (plan->half_life_time_size == 0)
+		return 1;
+	rate = log(2) / plan->half_life_time_size;
+	return expm1(-rate * (double) n_rows) / expm1(-rate) / (double) n_rows;
+}
+
+static void
+run_epoch_on_shards(Stepper *stepper, double share)
+{
+	KmTraining *training = stepper->training;
+	KmData *data = training->data;
+	int64_t n_rows = KM_MAX(KM_MIN(SHARD_SAMPLE_ROWS, SHARD_SAMPLE_CELLS / data->dims),
+							(int64_t) training->centers->k * SEEDING_ROWS_PER_CENTER);
+	KmRows *sample = data->ops->sample(data, NULL, n_rows, km_random_bits(&training->random));
+
+	run_epoch(stepper, sample, share * average_fading(training->plan, data->n_rows), false);
+	km_rows_free(sample);
+}
+
+void
+km_minibatch_steps(KmTraining *training, bool spherical, double *weights)
+{
+	const KmCenters *centers = training->centers;
+	int epochs = training->plan->epochs;
+	Stepper stepper = {
+		.training = training,
+		.spherical = spherical,
+		.batch = km_stats_create(training->env, centers->k, centers->dims),
+		.task_rows = KM_CLAMP(TASK_OPERATIONS / (centers->k * centers->dims), 32, MAX_TASK_ROWS),
+	};
+
+	stepper.weights = weights;
+	km_stats_clear(stepper.batch, centers->k);
+	km_set_phase(training->env, "running mini-batches");
+	for (training->iterations = 0; training->iterations < epochs; training->iterations++)
+	{
+		if (training->data->rows != NULL)
+			run_epoch(&stepper, training->data->rows, 1.0 / epochs, true);
+		else
+			run_epoch_on_shards(&stepper, 1.0 / epochs);
+	}
+	km_stats_free(stepper.batch);
+}
+
+static int
+count_working_centers(const KmTraining *training)
+{
+	const KmData *data = training->data;
+	int64_t k = training->plan->k;
+	int64_t factor = training->plan->extra_center_factor;
+
+	if (factor == 0 && training->centers->k < k)
+		factor = KM_MIN(AUTO_FACTOR, KM_MIN(KM_MAX_K / k, KM_MAX_CENTER_CELLS / (k * data->dims)));
+	factor = KM_MAX(factor, 1);
+	if (k * factor > KM_MAX_K || k * factor * data->dims > KM_MAX_CENTER_CELLS)
+		km_fail(training->env, KM_ERROR_LIMIT, "Use a smaller extra_center_factor.",
+				"k times extra_center_factor exceeds the limit of %d centres",
+				KM_MIN(KM_MAX_K, KM_MAX_CENTER_CELLS / data->dims));
+	return (int) KM_MAX(k, KM_MIN(k * factor, data->n_rows));
+}
+
+/* Evenly spaced rows from among those that still count. */
+static KmRows *
+recent_rows(const KmTraining *training, int64_t wanted)
+{
+	const KmRows *rows = training->data->rows;
+	KmEnv *env = training->env;
+	double span = fmax(SEEDING_HALF_LIVES * training->plan->half_life_time_size, (double) wanted);
+	int64_t step = (int64_t) (fmin(span, (double) rows->n_rows) / (double) wanted);
+	double *point = KM_NEW(env, double, rows->dims);
+	KmStore *store = km_store_create(env, rows->dims, true);
+	KmRows *recent;
+
+	for (int64_t age = (wanted - 1) * step; age >= 0; age -= step)
+	{
+		int64_t position = rows->n_rows - 1 - age;
+		double weight;
+
+		km_rows_fetch(rows, &position, 1, point, &weight);
+		km_store_append(store, point, KM_CELL_DOUBLE, &weight, 1);
+		km_attend(env);
+	}
+	km_store_seal(store);
+	km_free(env, point);
+	recent = km_rows_create(store, NULL);
+	recent->owns_store = true;
+	return recent;
+}
+
+static void
+seed_centers(KmTraining *training, int k)
+{
+	const KmPlan *plan = training->plan;
+	KmData *data = training->data;
+	KmCenters *given = training->centers;
+	KmCenters *centers = km_centers_create(training->env, k, data->dims);
+	int64_t seeding_rows = (int64_t) k * SEEDING_ROWS_PER_CENTER;
+
+	centers->k = given->k;
+	memcpy(centers->points, given->points, sizeof(double) * given->k * data->dims);
+	km_centers_prepare(centers);
+	km_centers_free(given);
+	training->centers = centers;
+
+	if (plan->half_life_time_size > 0 && data->rows != NULL && data->n_rows > seeding_rows)
+	{
+		KmRows *rows = recent_rows(training, seeding_rows);
+		KmData *recent = km_local_data(rows);
+
+		if (recent->weight > 0)
+			km_seed(recent, plan->init_method, k, &training->random, centers);
+		recent->ops->free(recent);
+		km_rows_free(rows);
+	}
+	if (centers->k < plan->k || (centers->k < k && plan->half_life_time_size == 0))
+		km_seed(data, plan->init_method, k, &training->random, centers);
+}
+
+static void
+drop_unused_centers(KmCenters *centers, double *weights)
+{
+	int n_kept = 0;
+
+	for (int index = 0; index < centers->k; index++)
+	{
+		if (weights[index] == 0)
+			continue;
+		memmove(km_center(centers, n_kept), km_center(centers, index),
+				sizeof(double) * centers->dims);
+		weights[n_kept++] = weights[index];
+	}
+	/* A short half-life can leave no weight at all. */
+	if (n_kept > 0)
+		centers->k = n_kept;
+	km_centers_prepare(centers);
+}
+
+void
+km_train_minibatch(KmTraining *training)
+{
+	const KmPlan *plan = training->plan;
+	KmData *data = training->data;
+	bool spherical = km_metric_is_spherical(plan->metric);
+	KmCenters *centers;
+	double *weights;
+
+	seed_centers(training, plan->max_iter == 0 ? plan->k : count_working_centers(training));
+	if (plan->max_iter == 0)
+		return;
+
+	centers = training->centers;
+	weights = KM_NEW_ZERO(training->env, double, centers->k);
+	km_minibatch_steps(training, spherical, weights);
+	drop_unused_centers(centers, weights);
+	if (centers->k > plan->k)
+		km_reduce(centers, weights, plan->k, spherical, &training->random);
+	if (centers->k < plan->k)
+		centers->k += data->ops->farthest(data, centers, plan->k - centers->k,
+										  km_center(centers, centers->k));
+	km_centers_prepare(centers);
+	km_free(training->env, weights);
+}
