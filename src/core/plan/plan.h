@@ -4,8 +4,7 @@
 #ifndef KM_PLAN_H
 #define KM_PLAN_H
 
-#include "core/space/layout.h"
-#include "core/space/metric.h"
+#include "core/space/space.h"
 
 typedef enum KmAlgorithm
 {
@@ -53,6 +52,36 @@ typedef enum KmPromotion
 	KM_PROMOTE_IF_BETTER
 } KmPromotion;
 
+typedef enum KmScale
+{
+	KM_SCALE_AUTO,
+	KM_SCALE_NONE,
+	KM_SCALE_STANDARD,
+	KM_SCALE_MINMAX,
+	KM_SCALE_ROBUST
+} KmScale;
+
+/* What a picture shows. */
+typedef enum KmPlotKind
+{
+	KM_PLOT_SCATTER,
+	KM_PLOT_3D,
+	KM_PLOT_ELBOW,
+	KM_PLOT_SILHOUETTE,
+	KM_PLOT_PROFILE
+} KmPlotKind;
+
+/* What the options say of one feature.  All zeros means nothing. */
+typedef struct KmFeaturePlan
+{
+	KmTransform transform;
+	bool has_weight;
+	double weight;
+	bool has_fill; /* a value of the user's for when the feature is missing */
+	double fill;
+	char *fill_category; /* in place of "fill", for a category */
+} KmFeaturePlan;
+
 /* Where zero is no valid value, it means "not given": none, or taken from the data. */
 typedef struct KmPlan
 {
@@ -86,16 +115,31 @@ typedef struct KmPlan
 	double max_radius;
 	double trim;
 
+	KmScale scale;
 	KmMissing missing;
-	int n_categorical;
-	char **categorical;
+	double pca;              /* components, or below 1 the share of variance */
+	KmFeaturePlan *features; /* in the layout's order, once bound to it; NULL if none is named */
 
 	KmPromotion promote;
 	int64_t min_rows;
 	int keep_versions;
+
+	KmPlotKind plot_kind;
+
+	struct GivenOptions *given; /* the host's record of what the user wrote; or NULL */
 } KmPlan;
 
 /* Every option at its default. */
 extern KmPlan km_default_plan(int k);
+
+extern const KmFeaturePlan *km_plan_feature(const KmPlan *plan, int feature);
+
+/* Whether a row that lacks this feature is kept, with NaN in its place. */
+extern bool km_plan_fills(const KmPlan *plan, int feature);
+
+/* As a space's checks_rows and km_space_check_row, for rows read before there is a space. */
+extern bool km_plan_checks_rows(const KmPlan *plan);
+extern bool km_plan_check_row(KmEnv *env, const KmPlan *plan, const KmLayout *layout,
+							  const double *raw);
 
 #endif

@@ -39,6 +39,37 @@ typedef struct KmLayout
 	int width; /* the sum over the features */
 } KmLayout;
 
+#define KM_NAME_ABSENT (-1)
+#define KM_NAME_AMBIGUOUS (-2)
+
+/*
+ * The index of the one name that equals "wanted", or else of the one that does so ignoring case.
+ * NULL names match nothing.
+ */
+extern int km_match_name(const char *wanted, const char *const *names, int n_names);
+/* The same among a layout's features. */
+extern int km_layout_find(const KmLayout *layout, const char *wanted);
+
+/* Compares two names ignoring case.  The host may replace it with one that knows its encoding. */
+extern bool (*km_names_equal_folded)(const char *a, const char *b);
+
+/* For messages: feature "age", or feature 2 if it has no name. */
+typedef struct KmFeatureLabel
+{
+	char text[256];
+} KmFeatureLabel;
+
+extern KmFeatureLabel km_feature_label(const KmLayout *layout, int feature);
+
+/* Columns in an encoded row (see space.h). */
+static inline int
+km_feature_encoded_width(const KmFeature *feature)
+{
+	return feature->kind == KM_FEATURE_CATEGORY ? feature->n_categories : feature->width;
+}
+
+extern int64_t km_layout_encoded_width(const KmLayout *layout);
+
 extern KmLayout *km_layout_copy(KmEnv *env, const KmLayout *layout);
 /* Validates what it reads. */
 extern void km_layout_visit(KmCodec *codec, KmLayout *layout);

@@ -2,7 +2,8 @@
  * The fitted transform from a raw row to a point, shared by training and prediction.
  *
  * An "encoded" row is a raw row in the user's units with each category spread over one column per
- * value: the form in which users read and give centres.
+ * value: the form in which users read and give centres.  The steps are, in order: fill, encode,
+ * transform, shift and multiply, move to the unit sphere, project, and compare with landmarks.
  */
 #ifndef KM_SPACE_H
 #define KM_SPACE_H
@@ -10,22 +11,37 @@
 #include "core/space/layout.h"
 #include "core/space/metric.h"
 
+typedef enum KmTransform
+{
+	KM_TRANSFORM_NONE,
+	KM_TRANSFORM_LOG, /* of 1 + x, so that zero is allowed */
+	KM_TRANSFORM_SQRT
+} KmTransform;
+
 /* Lets a reader of rows skip work. */
 typedef enum KmSpaceShape
 {
 	KM_SPACE_IDENTITY,
 	KM_SPACE_DIAGONAL, /* exactly (raw[i] - shift[i]) * factor[i] */
 	KM_SPACE_GENERAL,
-	KM_SPACE_PROJECTED /* costly and not invertible: principal components or landmarks */
+	KM_SPACE_PROJECTED /* not invertible: principal components, landmarks or a zero weight */
 } KmSpaceShape;
 
 typedef struct KmSpace
 {
-	KmLayout layout;
+	KmLayout layout; /* a category that stands for a missing value comes last, out of order */
 	KmMetric metric;
 	KmSpaceShape shape;
 	int encoded_width;
 	int dims;
+
+	const char *scale; /* "none", "standard", "minmax" or "robust" */
+
+	/* Each of layout.n_features. */
+	KmTransform *transforms;
+	bool *fills; /* whether a row may have NaN for the feature */
+
+	double *fill; /* a raw row whose values replace NaN; NULL if no feature fills */
 
 	/* Each of encoded_width. */
 	double *shift;
@@ -33,8 +49,23 @@ typedef struct KmSpace
 	double *mean;   /* of the training rows, in the user's units */
 	double *spread; /* their standard deviation */
 
+	bool hides_features; /* some feature has a weight of zero */
+	int n_components;    /* 0 without principal components */
+	double *axes;        /* encoded_width x n_components */
+
 	struct KmLandmarks *landmarks; /* the last step, for kernel and spectral models; or NULL */
+
+	bool checks_rows; /* whether km_space_check_row can refuse any row; if not, spare the call */
 } KmSpace;
+
+/* Works out shape, dims and checks_rows from the other fields. */
+extern void km_space_finish(KmSpace *space);
+
+/*
+ * Call this on each raw row from outside before km_space_apply.  Returns false for a row to skip:
+ * a zero vector, under cosine.  Fails, naming the feature, on a value that the space cannot take.
+ */
+extern bool km_space_check_row(KmEnv *env, const KmSpace *space, const double *raw);
 
 /* Bytes of scratch that km_space_apply needs for so many rows. */
 extern size_t km_space_scratch_size(const KmSpace *space, int n_rows);
@@ -45,6 +76,15 @@ extern size_t km_space_scratch_size(const KmSpace *space, int n_rows);
  */
 extern void km_space_apply(const KmSpace *space, const double *raw, int n_rows, void *scratch,
 						   double *points);
+
+/* One raw row as an encoded row, with missing values filled in. */
+extern void km_space_encode(const KmSpace *space, const double *raw, double *encoded);
+/*
+ * An encoded row after the steps that keep its columns apart: transform, shift, multiply and, under
+ * cosine, normalise.  Unless the space is projected or haversine, that is the point.  The two
+ * arrays may be the same.
+ */
+extern void km_space_scale(const KmSpace *space, const double *encoded, double *scaled);
 
 /* For centres given by the user.  Fails on a value that the space cannot take. */
 extern void km_space_from_encoded(KmEnv *env, const KmSpace *space, const double *encoded,

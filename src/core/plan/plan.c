@@ -1,0 +1,52 @@
+#include "core/plan/plan.h"
+
+#include "core/space/domain.h"
+
+KmPlan
+km_default_plan(int k)
+{
+	return (KmPlan){
+		.k = k,
+		.effort = KM_EFFORT_NORMAL,
+		.n_init = 1,
+		.max_iter = 300,
+		.tol = 1e-4,
+		.mini_batch_size = 5000,
+		.epochs = 1,
+		.fuzziness = 2,
+	};
+}
+
+const KmFeaturePlan *
+km_plan_feature(const KmPlan *plan, int feature)
+{
+	static const KmFeaturePlan nothing;
+
+	return plan->features == NULL ? &nothing : &plan->features[feature];
+}
+
+bool
+km_plan_fills(const KmPlan *plan, int feature)
+{
+	return plan->missing == KM_MISSING_IMPUTE || km_plan_feature(plan, feature)->has_fill;
+}
+
+bool
+km_plan_checks_rows(const KmPlan *plan)
+{
+	return km_metric_is_spherical(plan->metric) || plan->features != NULL;
+}
+
+bool
+km_plan_check_row(KmEnv *env, const KmPlan *plan, const KmLayout *layout, const double *raw)
+{
+	const double *values = raw;
+
+	for (int i = 0; plan->features != NULL && i < layout->n_features; i++)
+	{
+		if (plan->features[i].transform != KM_TRANSFORM_NONE)
+			km_check_transformable(env, layout, i, plan->features[i].transform, values);
+		values += layout->features[i].width;
+	}
+	return km_check_for_metric(env, layout, plan->metric, raw);
+}

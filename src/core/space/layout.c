@@ -1,0 +1,161 @@
+#include "core/space/layout.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+#define LABEL_NAME_BYTES 200
+
+static bool
+equal_ignoring_ascii_case(const char *a, const char *b)
+{
+	return strcasecmp(a, b) == 0;
+}
+
+bool (*km_names_equal_folded)(const char *a, const char *b) = equal_ignoring_ascii_case;
+
+static bool
+equal_exactly(const char *a, const char *b)
+{
+	return strcmp(a, b) == 0;
+}
+
+/* The names lie "step" bytes apart. */
+static int
+find_only(const char *wanted, const void *names, size_t step, int n_names,
+		  bool (*equal)(const char *a, const char *b))
+{
+	int found = KM_NAME_ABSENT;
+
+	for (int i = 0; i < n_names; i++)
+	{
+		const char *name = *(const char *const *) ((const char *) names + i * step);
+
+		if (name == NULL || !equal(name, wanted))
+			continue;
+		if (found != KM_NAME_ABSENT)
+			return KM_NAME_AMBIGUOUS;
+		found = i;
+	}
+	return found;
+}
+
+static int
+match(const char *wanted, const void *names, size_t step, int n_names)
+{
+	int found = find_only(wanted, names, step, n_names, equal_exactly);
+
+	if (found == KM_NAME_ABSENT)
+		found = find_only(wanted, names, step, n_names, km_names_equal_folded);
+	return found;
+}
+
+int
+km_match_name(const char *wanted, const char *const *names, int n_names)
+{
+	return match(wanted, names, sizeof(*names), n_names);
+}
+
+int
+km_layout_find(const KmLayout *layout, const char *wanted)
+{
+	return match(wanted, &layout->features[0].name, sizeof(KmFeature), layout->n_features);
+}
+
+KmFeatureLabel
+km_feature_label(const KmLayout *layout, int feature)
+{
+	const char *name = layout->features[feature].name;
+	KmFeatureLabel label;
+
+	/* Cutting a long name short could split a character. */
+	if (name != NULL && strlen(name) <= LABEL_NAME_BYTES)
+		(void) snprintf(label.text, sizeof(label.text), "feature \"%s\"", name);
+	else
+		(void) snprintf(label.text, sizeof(label.text), "feature %d", feature + 1);
+	return label;
+}
+
+int64_t
+km_layout_encoded_width(const KmLayout *layout)
+{
+	int64_t width = 0;
+
+	for (int i = 0; i < layout->n_features; i++)
+		width += km_feature_encoded_width(&layout->features[i]);
+	return width;
+}
+
+KmLayout *
+km_layout_copy(KmEnv *env, const KmLayout *layout)
+{
+	KmLayout *copy = km_copy(env, layout, sizeof(KmLayout));
+
+	copy->features = km_copy(env, layout->features, sizeof(KmFeature) * layout->n_features);
+	for (int i = 0; i < layout->n_features; i++)
+	{
+		const KmFeature *original = &layout->features[i];
+		KmFeature *feature = &copy->features[i];
+
+		if (original->name != NULL)
+			feature->name = km_copy_text(env, original->name);
+		feature->categories = NULL;
+		if (original->n_categories > 0)
+			feature->categories = KM_NEW(env, char *, original->n_categories);
+		for (int code = 0; code < original->n_categories; code++)
+			feature->categories[code] = km_copy_text(env, original->categories[code]);
+	}
+	return copy;
+}
+
+static void
+visit_categories(KmCodec *codec, KmFeature *feature)
+{
+	km_codec_require(codec, feature->width == 1, "width of a category");
+	/* One more may stand for a missing value. */
+	km_visit_list(codec, "categories", &feature->n_categories, 0, KM_MAX_CATEGORIES + 1);
+	if (km_codec_is_reading(codec))
+		feature->categories = KM_NEW_ZERO(km_codec_env(codec), char *, feature->n_categories + 1);
+	for (int code = 0; code < feature->n_categories; code++)
+	{
+		km_visit_text(codec, NULL, &feature->categories[code]);
+		km_codec_require(codec, feature->categories[code] != NULL, "category");
+	}
+	km_visit_end(codec);
+}
+
+static void
+visit_feature(KmCodec *codec, KmFeature *feature)
+{
+	static const char *const kinds[] = {"number", "boolean",   "time",     "interval",
+										"vector", "geography", "category", NULL};
+
+	km_codec_require(codec, km_visit_object(codec, NULL, true), "feature");
+	km_visit_text(codec, "name", &feature->name);
+	feature->kind = km_visit_choice(codec, "kind", feature->kind, kinds);
+	km_visit_int(codec, "width", &feature->width, 1, KM_MAX_DIMS);
+	if (feature->kind == KM_FEATURE_CATEGORY)
+		visit_categories(codec, feature);
+	else if (feature->kind != KM_FEATURE_VECTOR)
+		km_codec_require(codec, feature->width == (feature->kind == KM_FEATURE_GEOGRAPHY ? 2 : 1),
+						 "width of a feature");
+	km_visit_end(codec);
+}
+
+void
+km_layout_visit(KmCodec *codec, KmLayout *layout)
+{
+	int width = 0;
+
+	km_visit_list(codec, "features", &layout->n_features, 1, KM_MAX_DIMS);
+	if (km_codec_is_reading(codec))
+		layout->features = KM_NEW_ZERO(km_codec_env(codec), KmFeature, layout->n_features);
+	for (int i = 0; i < layout->n_features; i++)
+	{
+		visit_feature(codec, &layout->features[i]);
+		width += layout->features[i].width;
+		km_codec_require(codec, width <= KM_MAX_DIMS, "number of dimensions");
+	}
+	km_visit_end(codec);
+	layout->width = width;
+}

@@ -1,0 +1,46 @@
+/*
+ * From the user's jsonb options to a plan.  Everything is allocated in the current memory context.
+ */
+#ifndef KMEANS_OPTIONS_H
+#define KMEANS_OPTIONS_H
+
+#include "utils/jsonb.h"
+
+#include "core/plan/plan.h"
+
+/* The SQL function that takes the options.  Each refuses the keys that it would ignore. */
+typedef enum OptionsCaller
+{
+	OPTIONS_FOR_TRAIN,
+	OPTIONS_FOR_FIT,
+	OPTIONS_FOR_FIT_AGG,
+	OPTIONS_FOR_CLUSTER,
+	OPTIONS_FOR_UPDATE,
+	OPTIONS_FOR_FROM_CENTERS,
+	OPTIONS_FOR_EVALUATE,
+	OPTIONS_FOR_CHOOSE_K,
+	OPTIONS_FOR_PLOT,
+	OPTIONS_FOR_REPORT
+} OptionsCaller;
+
+/* Refuses a k below 1 or past the limit. */
+extern int checked_k(int64 k);
+
+/*
+ * "options" may be NULL.  "k" is 0 if it is not known or has no meaning; the plan's k then stays 0
+ * for the caller to set, unless init_centers gives it.
+ */
+extern KmPlan *plan_from_options(Jsonb *options, OptionsCaller caller, int k);
+
+/*
+ * The second step, before any row is decoded.  Reads only the features' names and kinds, so one
+ * bound plan serves every layout that has those.  Gives the features that the option "categorical"
+ * names the kind KM_FEATURE_CATEGORY, fills plan->features, and settles the metric.  Calling it
+ * again does no harm.
+ */
+extern void plan_bind(KmPlan *plan, KmLayout *layout);
+
+/* Makes km_match_name ignore case beyond ASCII.  For _PG_init. */
+extern void install_name_folding(void);
+
+#endif
