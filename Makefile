@@ -1,37 +1,43 @@
 EXTENSION = kmeans
-VERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" kmeans.control)
+EXTENSION_VERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" kmeans.control)
 MODULE_big = kmeans
-DATA_built = kmeans--$(VERSION).sql
+DATA_built = kmeans--$(EXTENSION_VERSION).sql
 REGRESS = $(sort $(basename $(notdir $(wildcard sql/*.sql))))
 REGRESS_OPTS = --load-extension=kmeans
 
 PG_CONFIG ?= pg_config
 
-SOURCES := $(sort $(shell find src -name '*.c'))
-KERNELS := $(filter %.simd.c,$(SOURCES))
-OBJS = $(SOURCES:.c=.o)
-ifneq ($(findstring x86_64,$(shell $(CC) -dumpmachine)),)
-OBJS += $(KERNELS:.c=.avx2.o) $(KERNELS:.c=.avx512.o)
-endif
-AVX2_FLAGS = -DKM_BUILD_AVX2 -mavx2 -mfma
-AVX512_FLAGS = -DKM_BUILD_AVX512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma
+# Each installation, compiler and COPT has objects of its own, so switching rebuilds nothing twice.
+OBJECT_DIR := build/pg-$(firstword \
+	$(shell { $(PG_CONFIG) --version --pgxs; echo '$(CC) $(COPT)'; } | cksum))
 
-PG_CPPFLAGS = -Isrc -MMD -MP
-PG_CFLAGS = -pthread -ffp-contract=off -fno-math-errno -fno-semantic-interposition
-SHLIB_LINK = -pthread -lm -Wl,-Bsymbolic
-EXTRA_CLEAN = $(OBJS:.o=.d)
+include src/compile.mk
+OBJS := $(call objects,$(OBJECT_DIR),$(SOURCES))
+
+PG_CPPFLAGS = -Isrc
+PG_CFLAGS = $(CORE_CFLAGS) -fno-semantic-interposition
+SHLIB_LINK = $(CORE_LIBS) -Wl,-Bsymbolic
+EXTRA_CLEAN = $(wildcard build/pg-* build/unit-*)
 
 override with_llvm = no
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
 
-%.simd.o %.avx2.o %.avx512.o: CFLAGS += -O3
-%.avx2.o: %.c
-	$(CC) $(CFLAGS) $(CPPFLAGS) $(AVX2_FLAGS) -c -o $@ $<
-%.avx512.o: %.c
-	$(CC) $(CFLAGS) $(CPPFLAGS) $(AVX512_FLAGS) -c -o $@ $<
+# A packaged PostgreSQL may name a compiler, and a warning, that only its packager has.
+ifeq ($(shell command -v $(firstword $(CC))),)
+CC = cc
+override CFLAGS := $(filter-out -Wmissing-variable-declarations,$(CFLAGS))
+endif
 
-$(DATA_built): $(sort $(wildcard src/install/*.sql))
-	cat $^ > $@
+$(shlib): build/linked-from
+build/linked-from: FORCE
+	@mkdir -p build && echo '$(OBJS)' | cmp -s - $@ || echo '$(OBJS)' > $@
+
+$(DATA_built): $(sort $(wildcard src/install/*.sql)) src/install
+	cat $(filter %.sql,$^) > $@
+
+unit:
+	$(MAKE) -f test/unit/Makefile
 
 -include $(OBJS:.o=.d)
+.PHONY: unit FORCE

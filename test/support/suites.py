@@ -1,0 +1,96 @@
+"""A pytest plugin that runs pg_regress, pgTAP and C test files too, each as one test."""
+
+import os
+import re
+import subprocess
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import pytest
+from servers import Server
+
+TOP = Path(__file__).parents[2]
+
+
+def require(holds: object, message: str) -> None:
+    if not holds:
+        pytest.fail(message, pytrace=False)
+
+
+def check_tap(process: subprocess.CompletedProcess[str]) -> None:
+    lines = process.stdout.splitlines()
+    passed = sum(line.startswith("ok") for line in lines)
+    plan = re.search(r"^1\.\.(\d+)", process.stdout, re.MULTILINE)
+    report = "\n".join(line for line in lines if not line.startswith("ok")) + "\n" + process.stderr
+    require(
+        process.returncode == 0 and not any(line.startswith("not ok") for line in lines), report
+    )
+    require(plan and int(plan[1]) == passed > 0, f"{passed} passed, against the plan\n{report}")
+
+
+def run_unit(path: Path) -> None:
+    tests = "TESTS=" + path.stem.removeprefix("test_")
+    command = ["make", "-s", f"-j{os.cpu_count()}", "-f", "test/unit/Makefile", tests]
+    check_tap(subprocess.run(command, cwd=TOP, capture_output=True, text=True))
+
+
+def run_pgtap(path: Path) -> None:
+    with Server.main().fresh_database("kmeans", "pgtap") as database:
+        check_tap(database.psql("-At", "-f", path, cwd=TOP))
+
+
+def run_regress(path: Path) -> None:
+    pg_config = os.environ.get("PG_CONFIG", "pg_config")
+    bindir, pgxs = subprocess.check_output(
+        [pg_config, "--bindir", "--pgxs"], text=True
+    ).splitlines()
+    output = Path(os.environ.get("KMEANS_REGRESS_OUTPUT", TOP))
+    output.mkdir(parents=True, exist_ok=True)
+    command = [
+        str(Path(pgxs).parents[1] / "test/regress/pg_regress"),
+        f"--bindir={bindir}",
+        f"--host={Server.main().host}",
+        f"--outputdir={output}",
+        "--dbname=contrib_regression",
+        "--load-extension=kmeans",
+        path.stem,
+    ]
+    process = subprocess.run(command, cwd=TOP, capture_output=True, text=True)
+    diffs = output / "regression.diffs"
+    details = diffs.read_text() if diffs.exists() else ""
+    require(process.returncode == 0, details or process.stdout + process.stderr)
+
+
+RUNNERS: dict[str, Callable[[Path], None]] = {
+    "test/unit/test_*.c": run_unit,
+    "test/pgtap/*.sql": run_pgtap,
+    "sql/*.sql": run_regress,
+}
+
+
+class WholeFileTest(pytest.Item):
+    runner: Callable[[Path], None]
+
+    def runtest(self) -> None:
+        self.runner(self.path)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, self.nodeid
+
+
+class WholeFile(pytest.File):
+    runner: Callable[[Path], None]
+
+    def collect(self) -> Iterator[WholeFileTest]:
+        test = WholeFileTest.from_parent(self, name=self.runner.__name__.removeprefix("run_"))
+        test.runner = self.runner
+        yield test
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> WholeFile | None:
+    for pattern, runner in RUNNERS.items():
+        if file_path.match(pattern):
+            file = WholeFile.from_parent(parent, path=file_path)
+            file.runner = runner
+            return file
+    return None
