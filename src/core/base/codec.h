@@ -38,4 +38,22 @@ extern bool km_visit_object(KmCodec *codec, const char *name, bool present);
 extern void km_visit_list(KmCodec *codec, const char *name, int *count, int low, int high);
 extern void km_visit_end(KmCodec *codec);
 
+/*
+ * The binary form: fields in the order visited, without names, little-endian on every machine.
+ * Visit the fields between a constructor and its finishing call, which frees the codec.
+ */
+
+/* The first "prefix" bytes of the result are zeros for the caller to fill, as with a header. */
+extern KmCodec *km_binary_writer(KmEnv *env, size_t prefix);
+/* Returns the bytes, allocated from "env".  "size" counts the prefix. */
+extern void *km_binary_written(KmCodec *codec, size_t *size);
+
+/* The bytes need no alignment.  "subject" names them in errors: "model", "aggregate state". */
+extern KmCodec *km_binary_reader(KmEnv *env, const void *bytes, size_t size, const char *subject);
+/* Fails if bytes are left over. */
+extern void km_binary_read(KmCodec *codec);
+
+/* Passes each text through "recode" on its way in or out.  That may return its argument. */
+extern void km_codec_recode_text(KmCodec *codec, char *(*recode)(const char *text));
+
 #endif

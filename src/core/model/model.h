@@ -42,6 +42,15 @@ extern KmCenters *km_model_centers(KmEnv *env, const KmModel *model);
 /* One centre in the user's units: space->encoded_width values. */
 extern void km_model_encoded_center(const KmModel *model, int index, double *encoded);
 
+/* The centre index of a cluster, or -1. */
+extern int km_model_find(const KmModel *model, int id);
+
+/* The k centre indexes in order of id. */
+extern int *km_model_id_order(KmEnv *env, const KmModel *model);
+
+/* Says so in a notice if the model has fewer clusters than were asked for. */
+extern void km_announce_fewer_clusters(KmEnv *env, const KmModel *model, int wanted_k);
+
 /* The one validator: whatever it reads without failing is safe to use. */
 extern void km_model_visit(KmCodec *codec, KmModel *model);
 
