@@ -46,7 +46,7 @@ extern void test_free_envs(void);
 /* The most bytes that the environment has held at once. */
 extern size_t test_peak_memory(const KmEnv *env);
 
-/* Row-major points around "n_blobs" centres that are "spread" standard deviations apart. */
+/* Points with unit noise.  Row i is in blob i % n_blobs, and the blobs scatter by "spread". */
 extern double *test_blobs(KmEnv *env, int64_t n_rows, int dims, int n_blobs, double spread,
 						  uint64_t seed);
 

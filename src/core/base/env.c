@@ -31,6 +31,22 @@ km_copy_text(KmEnv *env, const char *text)
 	return km_copy(env, text, strlen(text) + 1);
 }
 
+void *
+km_grow(KmEnv *env, void *array, size_t element_size, int64_t count, int64_t *capacity)
+{
+	int64_t new_capacity = KM_MAX(count, 2 * *capacity);
+	void *longer;
+
+	if (count <= *capacity)
+		return array;
+	longer = km_alloc(env, element_size * (size_t) new_capacity);
+	if (array != NULL)
+		memcpy(longer, array, element_size * (size_t) *capacity);
+	km_free(env, array);
+	*capacity = new_capacity;
+	return longer;
+}
+
 void
 km_free(KmEnv *env, void *memory)
 {

@@ -84,6 +84,9 @@ extern void *km_alloc(KmEnv *env, size_t size);
 extern void *km_alloc_zero(KmEnv *env, size_t size);
 extern void *km_copy(KmEnv *env, const void *memory, size_t size);
 extern char *km_copy_text(KmEnv *env, const char *text);
+/* Returns "array", which may be NULL, or a longer copy, with room for "count" elements. */
+extern void *km_grow(KmEnv *env, void *array, size_t element_size, int64_t count,
+					 int64_t *capacity);
 /* Accepts NULL. */
 extern void km_free(KmEnv *env, void *memory);
 

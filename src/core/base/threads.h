@@ -29,6 +29,13 @@ extern void km_run(KmEnv *env, const KmJob *job);
 /* Joins the resting threads.  The host calls it before freeing memory, after an error too. */
 extern void km_threads_stop(KmEnv *env);
 
+/* The first 64-byte boundary in a buffer. */
+static inline void *
+km_align(void *buffer)
+{
+	return (char *) buffer + (-(uintptr_t) buffer & 63);
+}
+
 /* Hands out aligned pieces of one buffer.  With a NULL base it only measures. */
 typedef struct KmCarver
 {

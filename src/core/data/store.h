@@ -29,6 +29,7 @@ typedef struct KmStore
 	KmPages *pages;
 	uint8_t *block_types;
 	int64_t n_blocks;
+	int64_t block_capacity;
 	struct KmOpenBlock *open;
 } KmStore;
 
@@ -53,6 +54,23 @@ extern void km_store_fetch(const KmStore *store, const int64_t *positions, int64
  * type.  For a reader that ships rows between processes.
  */
 extern KmCellType km_cells_narrow(void *cells, KmCellType type, size_t n_values);
-extern size_t km_cell_size(KmCellType type);
+
+static inline size_t
+km_cell_size(KmCellType type)
+{
+	return type == KM_CELL_BYTE ? 1 : type == KM_CELL_FLOAT ? sizeof(float) : sizeof(double);
+}
+
+/* How many rows of this width to handle at a time: a power of two, sized for the caches. */
+extern int km_block_rows(int width);
+
+/*
+ * For tasks: rows that lie within one block, in place or in "buffer", which has room for as many
+ * doubles.  Only a weighted store has weights to read.
+ */
+extern const void *km_store_cells(const KmStore *store, int64_t first_row, int n_rows, void *buffer,
+								  KmCellType *type);
+extern const double *km_store_weights(const KmStore *store, int64_t first_row, int n_rows,
+									  double *buffer);
 
 #endif

@@ -12,6 +12,7 @@ typedef struct KmTraining
 {
 	KmEnv *env;
 	const KmPlan *plan;
+	const KmSpace *space; /* of the data's points; may be NULL for plain k-means */
 	KmData *data;
 	KmRandom random;
 
@@ -23,6 +24,8 @@ typedef struct KmTraining
 	int iterations; /* passes over all rows that moved the centres */
 	bool converged;
 } KmTraining;
+
+typedef void (*KmTrainer)(KmTraining *training);
 
 /* Seeds and searches on samples, and finishes on all rows. */
 extern void km_train_auto(KmTraining *training);

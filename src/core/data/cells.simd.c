@@ -1,0 +1,121 @@
+#include "core/data/cells.h"
+
+#include <string.h>
+
+#include "core/simd/vector.h"
+
+/* Checked at a time, so that cells which do not narrow are found out early. */
+#define STRETCH 256
+
+static bool
+doubles_fit_floats(const double *values, size_t count)
+{
+	for (size_t start = 0; start < count; start += STRETCH)
+	{
+		size_t end = KM_MIN(count, start + STRETCH);
+		int64_t misfits = 0;
+
+		for (size_t i = start; i < end; i++)
+			misfits |= ((float) values[i] != values[i]) & (values[i] == values[i]);
+		if (misfits != 0)
+			return false;
+	}
+	return true;
+}
+
+ALWAYS_INLINE bool
+fit_bytes(const void *cells, bool are_doubles, size_t count)
+{
+	for (size_t start = 0; start < count; start += STRETCH)
+	{
+		size_t end = KM_MIN(count, start + STRETCH);
+		int misfits = 0;
+
+		for (size_t i = start; i < end; i++)
+		{
+			float value =
+				are_doubles ? (float) ((const double *) cells)[i] : ((const float *) cells)[i];
+			float rounded = (value + 0x1p23F) - 0x1p23F;
+
+			misfits |= (rounded != value) | (value < 0) | (value > UINT8_MAX);
+		}
+		if (misfits != 0)
+			return false;
+	}
+	return true;
+}
+
+static KmCellType
+narrowest(const void *cells, KmCellType type, size_t count)
+{
+	if (type == KM_CELL_BYTE)
+		return type;
+	if (type == KM_CELL_FLOAT)
+		return fit_bytes(cells, false, count) ? KM_CELL_BYTE : KM_CELL_FLOAT;
+	if (!doubles_fit_floats(cells, count))
+		return KM_CELL_DOUBLE;
+	return fit_bytes(cells, true, count) ? KM_CELL_BYTE : KM_CELL_FLOAT;
+}
+
+ALWAYS_INLINE double
+cell_at(const void *restrict cells, KmCellType type, size_t i)
+{
+	if (type == KM_CELL_BYTE)
+		return ((const uint8_t *) cells)[i];
+	return type == KM_CELL_FLOAT ? ((const float *) cells)[i] : ((const double *) cells)[i];
+}
+
+ALWAYS_INLINE void
+convert_from(const void *restrict cells, KmCellType type, size_t count, void *restrict out,
+			 KmCellType out_type)
+{
+	if (out_type == KM_CELL_BYTE)
+		for (size_t i = 0; i < count; i++)
+			((uint8_t *) out)[i] = (uint8_t) (int32_t) cell_at(cells, type, i);
+	else if (out_type == KM_CELL_FLOAT)
+		for (size_t i = 0; i < count; i++)
+			((float *) out)[i] = (float) cell_at(cells, type, i);
+	else
+		for (size_t i = 0; i < count; i++)
+			((double *) out)[i] = cell_at(cells, type, i);
+}
+
+static void
+convert(const void *cells, KmCellType type, size_t count, void *out, KmCellType out_type)
+{
+	if (type == out_type)
+		memcpy(out, cells, count * km_cell_size(type));
+	else if (type == KM_CELL_BYTE)
+		convert_from(cells, KM_CELL_BYTE, count, out, out_type);
+	else if (type == KM_CELL_FLOAT)
+		convert_from(cells, KM_CELL_FLOAT, count, out, out_type);
+	else
+		convert_from(cells, KM_CELL_DOUBLE, count, out, out_type);
+}
+
+ALWAYS_INLINE void
+scale_from(const void *restrict cells, KmCellType type, size_t count, const double *restrict shift,
+		   const double *restrict factor, size_t period, double *restrict out)
+{
+	for (size_t start = 0; start < count; start += period)
+	{
+		size_t length = KM_MIN(period, count - start);
+
+		for (size_t i = 0; i < length; i++)
+			out[start + i] = (cell_at(cells, type, start + i) - shift[i]) * factor[i];
+	}
+}
+
+static void
+scale(const void *cells, KmCellType type, size_t count, const double *shift, const double *factor,
+	  size_t period, double *out)
+{
+	if (type == KM_CELL_BYTE)
+		scale_from(cells, KM_CELL_BYTE, count, shift, factor, period, out);
+	else if (type == KM_CELL_FLOAT)
+		scale_from(cells, KM_CELL_FLOAT, count, shift, factor, period, out);
+	else
+		scale_from(cells, KM_CELL_DOUBLE, count, shift, factor, period, out);
+}
+
+const KmCellKernels KM_SIMD_NAME(km_cell_kernels) = {narrowest, convert, scale};

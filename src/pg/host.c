@@ -1,0 +1,188 @@
+#include "postgres.h"
+
+#include <sys/mman.h>
+
+#include "commands/tablespace.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "storage/fd.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "core/base/threads.h"
+#include "pg/host.h"
+
+#define FIRST_REPORT_MS 5000
+#define REPORT_INTERVAL_MS 3000
+#define HUGE_PAGE_SIZE ((size_t) 2 * 1024 * 1024)
+
+typedef struct Backend
+{
+	KmEnv env;
+	MemoryContext context;
+	MemoryContextCallback on_reset;
+	TimestampTz next_report; /* 0 until the first phase is seen */
+} Backend;
+
+int kmeans_max_threads = 1;
+
+static void *
+backend_alloc(KmEnv *env, size_t size)
+{
+	Backend *backend = env->host_state;
+	char *memory = MemoryContextAllocHuge(backend->context, size);
+
+#ifdef MADV_HUGEPAGE
+	/* Faulting in small pages costs more than copying rows into them. */
+	if (size >= 2 * HUGE_PAGE_SIZE)
+	{
+		size_t skipped = TYPEALIGN(HUGE_PAGE_SIZE, memory) - (uintptr_t) memory;
+
+		(void) madvise(memory + skipped, TYPEALIGN_DOWN(HUGE_PAGE_SIZE, size - skipped),
+					   MADV_HUGEPAGE);
+	}
+#endif
+	return memory;
+}
+
+static void
+backend_release(KmEnv *env, void *memory)
+{
+	pfree(memory);
+}
+
+static void
+backend_fail(KmEnv *env, KmError error, const char *message, const char *hint)
+{
+	static const int sqlstates[] = {
+		[KM_ERROR_PARAMETER] = ERRCODE_INVALID_PARAMETER_VALUE,
+		[KM_ERROR_VALUE] = ERRCODE_DATA_EXCEPTION,
+		[KM_ERROR_RANGE] = ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE,
+		[KM_ERROR_NO_ROWS] = ERRCODE_NO_DATA_FOUND,
+		[KM_ERROR_LIMIT] = ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+		[KM_ERROR_UNSUPPORTED] = ERRCODE_FEATURE_NOT_SUPPORTED,
+		[KM_ERROR_DAMAGED] = ERRCODE_INVALID_BINARY_REPRESENTATION,
+		[KM_ERROR_IO] = ERRCODE_IO_ERROR,
+	};
+
+	ereport(ERROR,
+			(errcode(sqlstates[error]), errmsg("%s", message), hint ? errhint("%s", hint) : 0));
+}
+
+static void
+backend_notice(KmEnv *env, const char *message)
+{
+	ereport(NOTICE, (errmsg("%s", message)));
+}
+
+static bool
+report_is_due(Backend *backend)
+{
+	TimestampTz now;
+
+	if (backend->env.phase == NULL)
+		return false;
+	now = GetCurrentTimestamp();
+	if (backend->next_report == 0)
+		backend->next_report = TimestampTzPlusMilliseconds(now, FIRST_REPORT_MS);
+	return now >= backend->next_report;
+}
+
+static bool
+backend_wants_attention(KmEnv *env)
+{
+	return InterruptPending || report_is_due(env->host_state);
+}
+
+static void
+backend_attend(KmEnv *env)
+{
+	Backend *backend = env->host_state;
+
+	CHECK_FOR_INTERRUPTS();
+	if (!report_is_due(backend))
+		return;
+	if (env->progress > 0)
+		ereport(NOTICE, (errmsg("%s: %.0f%%", env->phase, 100 * env->progress)));
+	else
+		ereport(NOTICE, (errmsg("%s", env->phase)));
+	backend->next_report = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), REPORT_INTERVAL_MS);
+}
+
+static int
+backend_file_open(KmEnv *env)
+{
+	PrepareTempTablespaces();
+	return OpenTemporaryFile(false);
+}
+
+static void
+backend_file_write(KmEnv *env, int file, int64_t offset, const void *data, size_t size)
+{
+	errno = 0;
+	if (FileWrite(file, unconstify(void *, data), (int) size, offset, WAIT_EVENT_BUFFILE_WRITE) ==
+		(int) size)
+		return;
+	if (errno == 0)
+		errno = ENOSPC;
+	ereport(ERROR, (errcode_for_file_access(),
+					errmsg("could not write to file \"%s\": %m", FilePathName(file))));
+}
+
+static int
+backend_file_descriptor(KmEnv *env, int file)
+{
+	/* Measuring the file reopens it, if the server closed it to save descriptors. */
+	if (FileSize(file) < 0)
+		ereport(ERROR, (errcode_for_file_access(),
+						errmsg("could not open file \"%s\": %m", FilePathName(file))));
+	return FileGetRawDesc(file);
+}
+
+static void
+backend_file_close(KmEnv *env, int file)
+{
+	FileClose(file);
+}
+
+static const KmHost backend_host = {
+	.alloc = backend_alloc,
+	.release = backend_release,
+	.fail = backend_fail,
+	.notice = backend_notice,
+	.wants_attention = backend_wants_attention,
+	.attend = backend_attend,
+	.file_open = backend_file_open,
+	.file_write = backend_file_write,
+	.file_descriptor = backend_file_descriptor,
+	.file_close = backend_file_close,
+};
+
+static void
+stop_threads(void *env)
+{
+	km_threads_stop(env);
+}
+
+KmEnv *
+host_env(MemoryContext context, int memory_kb, int threads)
+{
+	Backend *backend = MemoryContextAllocZero(context, sizeof(Backend));
+
+	backend->context = context;
+	backend->env.host = &backend_host;
+	backend->env.host_state = backend;
+	backend->env.memory_budget = (size_t) memory_kb * 1024;
+	backend->env.max_threads = threads > 0 ? Min(threads, kmeans_max_threads) : kmeans_max_threads;
+
+	backend->on_reset.func = stop_threads;
+	backend->on_reset.arg = &backend->env;
+	MemoryContextRegisterResetCallback(context, &backend->on_reset);
+	return &backend->env;
+}
+
+KmEnv *
+host_env_here(void)
+{
+	return host_env(CurrentMemoryContext, work_mem, 1);
+}
