@@ -1,0 +1,1 @@
+"""Times the extension beside other k-means implementations.  Start it with bench/run."""

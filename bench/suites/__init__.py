@@ -1,0 +1,1 @@
+"""Each module here declares benchmarks with @suite, and is found without being listed."""
