@@ -11,6 +11,7 @@ PEERS = {
     "intelex": ("#D55E00", "D"),
     "faiss": ("#009E73", "^"),
     "SuperKMeans": ("#CC79A7", "v"),
+    "SuperKMeans flat": ("#CC79A7", "<"),
 }
 EFFORTS = {"kmeans effort low": "low", "kmeans": "normal", "kmeans effort high": "high"}
 OUR_COLOUR = "#0072B2"
@@ -52,7 +53,7 @@ def draw(measured: dict[tuple[str, str], Timing], path: Path) -> bool:
     columns = min(len(names), 4)
     rows = -(-len(names) // columns)
     figure = Figure(figsize=(max(8, 3.2 * columns), 2.8 * rows + 1), layout="constrained")
-    legend = {}
+    legend: dict[str, Any] = {}
     for index, name in enumerate(names):
         axes = figure.add_subplot(rows, columns, index + 1, title=name, xlabel="seconds")
         draw_panel(axes, {who: t for (dataset, who), t in measured.items() if dataset == name})
@@ -61,7 +62,7 @@ def draw(measured: dict[tuple[str, str], Timing], path: Path) -> bool:
             label: line for line, label in zip(*axes.get_legend_handles_labels(), strict=True)
         }
     figure.supylabel("inertia above the lowest, %")
-    figure.legend(legend.values(), legend, loc="outside upper center", ncols=3, frameon=False)
+    figure.legend(handles=legend.values(), loc="outside upper center", ncols=3, frameon=False)
     for suffix in (".svg", ".png"):
         figure.savefig(path.with_suffix(suffix))
     return True

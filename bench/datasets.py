@@ -21,6 +21,14 @@ REFERENCE = [Dataset(name, make, k) for name, (make, k) in workloads.WORKLOADS.i
 SEGMENTS, GEO, SENSORS, FASHION10, FASHION256, PATCHES = REFERENCE
 
 
+def sorted_rows(dataset: Dataset) -> np.ndarray:
+    x = dataset.make()
+    return x[x[:, 0].argsort()]
+
+
+SORTED_SEGMENTS = Dataset("segments_sorted", lambda: sorted_rows(SEGMENTS), SEGMENTS.k)
+
+
 @dataclass(frozen=True)
 class Table:
     """A loaded dataset: an id, and either columns x1 to xd or one array or vector v."""

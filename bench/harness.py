@@ -134,9 +134,9 @@ class Bench:
         query = f"SELECT center FROM kmeans.centers({model}) ORDER BY cluster_id"
         return np.array([row[0] for row in self.conn.execute(query, parameters)])
 
-    def objective(self, dataset: Dataset, model: str, parameters: Any = None) -> float:
-        """Scores our centres just as a peer's are, rather than taking the extension's word."""
-        return OBJECTIVES[dataset.metric](self.array(dataset), self.centers(model, parameters))
+    def score(self, dataset: Dataset, centers: np.ndarray) -> float:
+        """Our centres are scored just as a peer's are: we do not take the extension's word."""
+        return OBJECTIVES[dataset.metric](self.array(dataset), centers)
 
     def train_call(self, dataset: Dataset, **options: object) -> tuple[str, list[object]]:
         """A statement that trains the model "<dataset>_model", and its parameters."""
@@ -159,7 +159,7 @@ class Bench:
                 self.conn.execute(*call)
 
             timing = self.time(work, who)
-            timing.objective = self.objective(dataset, f"'{dataset.name}_model'")
+            timing.objective = self.score(dataset, self.centers(f"'{dataset.name}_model'"))
             self.measured[dataset.name, who] = timing
         return self.measured[dataset.name, who]
 

@@ -35,7 +35,7 @@ def faiss(x: np.ndarray, k: int, seed: int, start: Any = None, **options: Any) -
 
     kmeans = Kmeans(x.shape[1], k, seed=seed, **options)
     kmeans.train(x, init_centroids=start)
-    return kmeans.centroids
+    return np.asarray(kmeans.centroids)
 
 
 def faiss_spherical(x: np.ndarray, k: int, seed: int) -> np.ndarray:
@@ -46,6 +46,11 @@ def superkmeans(x: np.ndarray, k: int, seed: int, **options: Any) -> np.ndarray:
     from superkmeans import SuperKMeans
 
     return SuperKMeans(k, x.shape[1], seed=seed, **options).train(x)
+
+
+def superkmeans_flat(x: np.ndarray, k: int, seed: int) -> np.ndarray:
+    """Past 100,000 rows its default is hierarchical, which it advises against for a small k."""
+    return superkmeans(x, k, seed, hierarchical=False)
 
 
 def scikit_learn_lloyd(x: np.ndarray, k: int, seed: int) -> np.ndarray:
@@ -76,7 +81,7 @@ def superkmeans_lloyd(x: np.ndarray, k: int, seed: int) -> np.ndarray:
 
 
 FULL_DATA = {"scikit-learn": scikit_learn, "intelex": intelex}
-SUBSAMPLING = {"faiss": faiss, "SuperKMeans": superkmeans}
+SUBSAMPLING = {"faiss": faiss, "SuperKMeans": superkmeans, "SuperKMeans flat": superkmeans_flat}
 LLOYD = {
     "scikit-learn Lloyd": scikit_learn_lloyd,
     "intelex Lloyd": intelex_lloyd,

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from bench import peers
-from bench.baselines import bare_read, binary_copy
+from bench.baselines import against_export, bare_read, binary_copy
 from bench.datasets import REFERENCE, SEGMENTS, Dataset
 from bench.harness import Bench, suite
 from bench.results import Result, duration, faster, fastest, no_worse, within
-from bench.timing import Timing, peak_megabytes
+from bench.timing import peak_megabytes
 from bench.workloads import mixture
 
 SEGMENTS_TENFOLD = Dataset("segments_tenfold", lambda: mixture(50_000_000, 8, 24, 3.0, 1), 16)
@@ -53,19 +53,6 @@ def lloyd_passes(bench: Bench) -> Iterator[Result]:
         if passes != peers.LLOYD_PASSES:
             result = replace(result, holds=False, note=f"stopped after {passes} passes")
         yield result
-
-
-def against_export(bench: Bench, dataset: Dataset, rival: Timing) -> Result:
-    """Our quickest effort whose inertia is no higher, against the peer plus a binary COPY."""
-    efforts = [
-        bench.train(dataset, "kmeans effort low", effort="low"),
-        bench.train(dataset),
-        bench.train(dataset, "kmeans effort high", effort="high"),
-    ]
-    copy = binary_copy(bench, dataset)
-    theirs = replace(rival, who=f"{rival.who} + COPY", seconds=rival.seconds + copy.seconds)
-    ours = fastest(*([effort for effort in efforts if no_worse(effort, theirs)] or efforts))
-    return faster(dataset.name, ours, theirs, 2, f"{ours.who}; COPY {duration(copy.seconds)}")
 
 
 @suite("T3")

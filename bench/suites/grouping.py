@@ -1,0 +1,113 @@
+"""The window function and the aggregate."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from psycopg.types.json import Jsonb
+
+from bench.datasets import GEO, REFERENCE, SEGMENTS, SORTED_SEGMENTS, Dataset
+from bench.harness import Bench, suite
+from bench.results import Result, faster, fastest, within
+from bench.timing import Timing, peak_megabytes
+from bench.workloads import mixture
+
+GROUP_ROWS = 200
+GROUPS = Dataset("small_groups", lambda: mixture(10_000 * GROUP_ROWS, 4, 6, 3.0, 5), 4)
+
+
+def labelling(bench: Bench, who: str, table: str, call: str) -> Timing:
+    labels = f"(SELECT x1, x2, {call} OVER () AS label FROM {table}) AS labels"
+    timing = bench.sql(f"SELECT sum(label) FROM {labels}", who=who)
+    spread = "count(*) * (var_pop(x1::float8) + var_pop(x2::float8))"
+    per_cluster = bench.conn.execute(f"SELECT {spread} FROM {labels} GROUP BY label")
+    return replace(timing, objective=sum(row[0] for row in per_cluster))
+
+
+@suite("T4")
+def window_function(bench: Bench) -> Iterator[Result]:
+    """cluster() OVER () on geo against PostGIS's ST_ClusterKMeans: 10x, with lower inertia."""
+    if not bench.wants(GEO.name):
+        return
+    if not bench.has_extension("postgis"):
+        yield Result(GEO.name, None, "not run: this installation has no PostGIS")
+        return
+    table = bench.table(GEO)
+    points = bench.derive("geo_points", "SELECT x1, x2, ST_MakePoint(x1, x2) AS geom FROM geo")
+    ours = labelling(bench, "kmeans", table.name, f"kmeans.cluster({table.point}, {table.k})")
+    call = f"ST_ClusterKMeans(geom, {table.k})"
+    theirs = bench.reusable(GEO, "PostGIS", lambda: labelling(bench, "PostGIS", points, call))
+    yield faster(GEO.name, ours, theirs, 10)
+
+
+def aggregate(bench: Bench, dataset: Dataset, **options: object) -> Timing:
+    """Times fit_agg over the whole table, and scores its centres on all rows."""
+    table = bench.table(dataset)
+    model = f"(SELECT kmeans.fit_agg({table.point}, {table.k}, %s) FROM {table.name})"
+    runs = []
+    timing = bench.time(lambda: runs.append(bench.centers(model, [Jsonb(options)])))
+    return replace(timing, objective=bench.score(dataset, runs[-1]))
+
+
+def scikit_learn_loop(x: np.ndarray, k: int, seed: int) -> float:
+    from sklearn.cluster import KMeans
+
+    groups = x.reshape(-1, GROUP_ROWS, x.shape[1])
+    return sum(KMeans(k, random_state=seed).fit(group).inertia_ for group in groups)
+
+
+def scikit_learn_loop_on_one_thread(x: np.ndarray, k: int, seed: int) -> float:
+    """Threads can cost more than they gain on groups this small."""
+    import sklearn.cluster  # noqa: F401 (only pools that are loaded can be limited)
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1):
+        return scikit_learn_loop(x, k, seed)
+
+
+def as_returned(x: np.ndarray, inertia: float) -> float:
+    return inertia
+
+
+def many_groups(bench: Bench) -> Result:
+    table = bench.table(GROUPS)
+    models = f"""(SELECT kmeans.fit_agg({table.point}, {table.k}) AS model FROM {table.name}
+                  GROUP BY (id - 1) / {GROUP_ROWS}) AS models"""
+    ours = bench.sql(f"SELECT count(model) FROM {models}")
+    ours.objective = bench.value(f"SELECT sum(inertia) FROM {models}, kmeans.centers(model)")
+    theirs = fastest(
+        bench.peer("scikit-learn loop", scikit_learn_loop, GROUPS, as_returned),
+        bench.peer(
+            "scikit-learn loop, 1 thread", scikit_learn_loop_on_one_thread, GROUPS, as_returned
+        ),
+    )
+    return within(GROUPS.name, ours, theirs, 1 / 10, "10,000 groups of 200 rows")
+
+
+@suite("T5")
+def aggregates(bench: Bench) -> Iterator[Result]:
+    """fit_agg: on one group within 2x of train's time, and on small groups 10x a scikit-learn
+    loop."""
+    for dataset in bench.select(REFERENCE):
+        train = replace(bench.train(dataset), who="train")
+        yield within(dataset.name, aggregate(bench, dataset), train, 2)
+    if bench.wants(GROUPS.name):
+        yield many_groups(bench)
+
+
+@suite("summary")
+def bounded_summary(bench: Bench) -> Iterator[Result]:
+    """fit_agg at work_mem = 4MB: within 2% of train's inertia on 5M sorted rows, and under 64 MB
+    for 100 groups of 40,000 rows."""
+    train = replace(bench.train(SORTED_SEGMENTS), who="train")
+    for plan, workers in (("serial", 0), ("parallel", 2)):
+        with bench.settings(max_parallel_workers_per_gather=workers):
+            ours = aggregate(bench, SORTED_SEGMENTS)
+        excess = (ours.objective or 0) / (train.objective or 0) - 1
+        yield Result(f"sorted, {plan}", excess <= 0.02, f"inertia {excess:+.2%}", ours, train)
+    table = bench.table(SEGMENTS)
+    peak = peak_megabytes(
+        f"""SELECT kmeans.fit_agg({table.point}, {table.k}) IS NULL FROM {table.name}
+            WHERE id <= 4000000 GROUP BY id % 100"""
+    )
+    yield Result("100 groups", peak < 64, f"{peak:.0f} MB, workers included")
