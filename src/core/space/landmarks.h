@@ -10,6 +10,9 @@
 
 #include "core/base/codec.h"
 
+#define KM_MAX_LANDMARKS 1024
+#define KM_MAX_NEIGHBORS 64
+
 typedef enum KmLikeness
 {
 	KM_LIKENESS_RBF,        /* exp(-gamma * squared distance) */
@@ -21,12 +24,21 @@ typedef struct KmLandmarks
 {
 	KmLikeness likeness;
 	double gamma;
+	int n_neighbors; /* up to count */
 	int count;
 	int input_dims;
 	int dims;
 	double *places; /* input_dims x count: one landmark per column */
 	double *images; /* count x dims */
 } KmLandmarks;
+
+/* The landmarks that a row is like, in ascending order. */
+typedef struct KmLikenesses
+{
+	int count;
+	const int32_t *landmarks; /* NULL for all of them */
+	const double *values;
+} KmLikenesses;
 
 /* Bytes of scratch for any number of rows.  Eight-byte alignment is enough. */
 extern size_t km_landmarks_scratch_size(const KmLandmarks *landmarks);
@@ -37,6 +49,10 @@ extern size_t km_landmarks_scratch_size(const KmLandmarks *landmarks);
  */
 extern void km_landmarks_apply(const KmLandmarks *landmarks, const double *inputs, int n_rows,
 							   void *scratch, double *points);
+
+/* The first half of km_landmarks_apply, which needs no images.  The result lies in "scratch". */
+extern KmLikenesses km_landmarks_compare(const KmLandmarks *landmarks, const double *input,
+										 void *scratch);
 
 /* Validates what it reads.  The caller checks input_dims and dims against its own. */
 extern void km_landmarks_visit(KmCodec *codec, KmLandmarks *landmarks);
