@@ -1,36 +1,37 @@
 # shellcheck shell=bash
-# Installs what is missing on Debian or Ubuntu.  Sourced by the other scripts, at the top of the
+# Installs what is missing on Debian or Ubuntu.  The other scripts source it, from the top of the
 # checkout.
 
 as_root() {
 	if ((EUID == 0)); then "$@"; else sudo "$@"; fi
 }
 
+has_apt() {
+	command -v apt-get >/dev/null
+}
+
 is_installed() {
 	[[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed ]]
 }
 
-apt_install() {
-	as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@" >/dev/null
-}
-
 need_packages() {
 	local package missing=()
-	if ! command -v apt-get >/dev/null; then
-		echo "This is not Debian or Ubuntu, so see to these yourself: $*" >&2
-		return
-	fi
 	for package; do
 		is_installed "$package" || missing+=("$package")
 	done
 	((${#missing[@]})) || return 0
+	if ! has_apt; then
+		echo "There is no apt here, so see to the equivalents of these: ${missing[*]}" >&2
+		return
+	fi
 	echo "Installing ${missing[*]}" >&2
 	[[ -n ${package_lists_are_fresh:-} ]] || as_root apt-get update -qq
 	package_lists_are_fresh=yes
-	apt_install "${missing[@]}"
+	as_root env DEBIAN_FRONTEND=noninteractive LC_ALL=C.UTF-8 \
+		apt-get install -qq --no-install-recommends --no-upgrade "${missing[@]}" >/dev/null
 }
 
-# Debian's server package would create and start a cluster of its own.  We have no use for one.
+# Left to itself, Debian's server package creates and starts a cluster.  We have no use for one.
 need_server_package() {
 	local setting=/etc/postgresql-common/createcluster.d/kmeans-setup.conf status=0
 	is_installed "$1" && return
@@ -42,26 +43,31 @@ need_server_package() {
 	return $status
 }
 
-# Sets PG_CONFIG, unless it is set, to the newest server that is installed, or else to the
-# distribution's.  The arguments are extensions to install with it, by the ends of their packages' names.
-need_postgresql() {
+# The packaged version that PG_CONFIG names, or else the newest installed, or else the distribution's.
+packaged_major_version() {
 	local major
-	need_packages gcc libc6-dev make perl
-	if [[ -n ${PG_CONFIG:-} && $PG_CONFIG != /usr/lib/postgresql/* ]] || ! command -v apt-get >/dev/null; then
+	if [[ ${PG_CONFIG:-} =~ ^/usr/lib/postgresql/([0-9]+)/ ]]; then
+		echo "${BASH_REMATCH[1]}"
 		return
 	fi
-	if [[ -n ${PG_CONFIG:-} ]]; then
-		major=$(cut -d/ -f5 <<<"$PG_CONFIG")
+	major=$(compgen -G '/usr/lib/postgresql/*/bin/postgres' | cut -d/ -f5 | sort -n | tail -1) || true
+	if ((${major:-0} >= 14)); then
+		echo "$major"
 	else
-		major=$(compgen -G '/usr/lib/postgresql/*/bin/postgres' | cut -d/ -f5 | sort -n | tail -1) || true
-		if ((${major:-0} < 14)); then
-			need_packages postgresql-common
-			major=$(apt-cache depends postgresql | sed -n 's/.*Depends: postgresql-\([0-9]*\)$/\1/p')
-		fi
+		apt-cache depends postgresql | sed -n 's/.*Depends: postgresql-\([0-9]*\)$/\1/p'
 	fi
+}
+
+# A compiler, a server with its headers, and the extensions named, such as "pgtap".  Sets PG_CONFIG
+# unless it is set.
+need_postgresql() {
+	local major
+	need_packages gcc libc6-dev make perl postgresql-common
+	has_apt || return 0
+	major=$(packaged_major_version)
 	need_server_package "postgresql-$major"
 	need_packages "postgresql-server-dev-$major" "${@/#/postgresql-$major-}"
-	export PG_CONFIG=/usr/lib/postgresql/$major/bin/pg_config
+	export PG_CONFIG=${PG_CONFIG:-/usr/lib/postgresql/$major/bin/pg_config}
 }
 
 # Installs a requirements file in .venv.
@@ -74,6 +80,27 @@ need_python() {
 		python3 -m venv .venv
 	fi
 	echo "Installing $1 in .venv" >&2
-	.venv/bin/pip install --quiet --disable-pip-version-check --no-compile -r "$1"
+	.venv/bin/pip install --quiet --disable-pip-version-check -r "$1"
 	touch "$stamp"
+}
+
+need_test_tools() {
+	local packages
+	mapfile -t packages <test/packages.txt
+	need_postgresql pgtap cron postgis-3 postgis-3-scripts
+	# Ubuntu packages Chromium under another name.
+	! grep -qs '^ID=ubuntu' /etc/os-release || packages=("${packages[@]/#chromium/chromium-browser}")
+	need_packages "${packages[@]}"
+	need_python test/requirements.txt
+}
+
+conda_prefix() {
+	echo "${KMEANS_CONDA:-$PWD/build/conda}/pg$1"
+}
+
+# A major version of PostgreSQL, with pgvector, from conda-forge.
+need_conda_postgresql() {
+	[[ -x $(conda_prefix "$1")/bin/pg_config ]] && return
+	micromamba create --yes --quiet --prefix "$(conda_prefix "$1")" \
+		--override-channels --channel conda-forge "postgresql=$1" pgvector
 }

@@ -34,10 +34,8 @@ def require_extension(server):
     """A function that skips the test unless this installation has the named extension."""
 
     def require(name):
-        with server.connect() as connection:
-            query = "SELECT FROM pg_available_extensions WHERE name = %s"
-            if connection.execute(query, [name]).rowcount == 0:
-                pytest.skip(f"this installation does not have {name}")
+        if not server.has_extension(name):
+            pytest.skip(f"this installation does not have {name}")
 
     return require
 

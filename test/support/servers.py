@@ -89,6 +89,11 @@ class Server:
     def connect(self, dbname: str = "postgres", user: str = "postgres", **options: Any) -> Any:
         return psycopg.connect(self.conninfo(dbname, user), **{"autocommit": True, **options})
 
+    def has_extension(self, name: str) -> bool:
+        with self.connect() as connection:
+            query = "SELECT FROM pg_available_extensions WHERE name = %s"
+            return connection.execute(query, [name]).rowcount > 0
+
     @contextmanager
     def fresh_database(self, *extensions: str) -> Iterator["Database"]:
         database = Database(self, f"test_{os.getpid()}_{next(database_numbers)}")

@@ -2,8 +2,10 @@
 
 import os
 import re
+import shutil
 import subprocess
 from collections.abc import Callable, Iterator
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -34,21 +36,31 @@ def run_unit(path: Path) -> None:
     check_tap(subprocess.run(command, cwd=TOP, capture_output=True, text=True))
 
 
+def pg_config(option: str) -> Path:
+    return Path(subprocess.check_output([os.environ["PG_CONFIG"], option], text=True).strip())
+
+
+@cache
+def lend_pgtap() -> None:
+    """pgTAP is plain SQL, so Debian's serves an installation that has none."""
+    extensions = Path(f"{os.environ['KMEANS_SERVER']}/root{pg_config('--sharedir')}/extension")
+    if not (extensions / "pgtap.control").exists():
+        for file in sorted(Path("/usr/share/postgresql").glob("*/extension/pgtap*")):
+            shutil.copy(file, extensions)
+
+
 def run_pgtap(path: Path) -> None:
+    lend_pgtap()
     with Server.main().fresh_database("kmeans", "pgtap") as database:
         check_tap(database.psql("-At", "-f", path, cwd=TOP))
 
 
 def run_regress(path: Path) -> None:
-    pg_config = os.environ.get("PG_CONFIG", "pg_config")
-    bindir, pgxs = subprocess.check_output(
-        [pg_config, "--bindir", "--pgxs"], text=True
-    ).splitlines()
     output = Path(os.environ.get("KMEANS_REGRESS_OUTPUT", TOP))
     output.mkdir(parents=True, exist_ok=True)
     command = [
-        str(Path(pgxs).parents[1] / "test/regress/pg_regress"),
-        f"--bindir={bindir}",
+        str(pg_config("--pgxs").parents[1] / "test/regress/pg_regress"),
+        f"--bindir={pg_config('--bindir')}",
         f"--host={Server.main().host}",
         f"--outputdir={output}",
         "--dbname=contrib_regression",
@@ -94,3 +106,13 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> WholeFile 
             file.runner = runner
             return file
     return None
+
+
+def pytest_unconfigure(config: pytest.Config) -> None:
+    """Ends the output with a line of one form, however the run went."""
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    if reporter and reporter.stats:
+        passed, failed, errors, skipped = (
+            len(reporter.stats.get(key, [])) for key in ("passed", "failed", "error", "skipped")
+        )
+        reporter.write_line(f"{passed} passed, {failed + errors} failed, {skipped} skipped")
