@@ -1,6 +1,7 @@
 """Fixtures for tests that need several connections, other programs or more servers."""
 
 import pytest
+
 from servers import Server
 
 

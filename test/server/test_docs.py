@@ -35,7 +35,7 @@ def runnable_blocks(page, server):
 
 @pytest.fixture
 def empty_database(server):
-    """With no extension.  Roles belong to the whole server, so those that a page made are dropped."""
+    """With no extension.  Roles are server-wide, so those that a page made are dropped."""
     with server.connect() as admin:
         roles = "SELECT oid::regrole::text FROM pg_roles"
         before = set(admin.execute(roles))

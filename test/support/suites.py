@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+
 from servers import Server
 
 TOP = Path(__file__).parents[2]
