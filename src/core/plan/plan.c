@@ -14,6 +14,7 @@ km_default_plan(int k)
 		.mini_batch_size = 5000,
 		.epochs = 1,
 		.fuzziness = 2,
+		.max_points = 4000,
 	};
 }
 

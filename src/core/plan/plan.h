@@ -52,24 +52,15 @@ typedef enum KmPromotion
 	KM_PROMOTE_IF_BETTER
 } KmPromotion;
 
-typedef enum KmScale
+typedef enum KmChart
 {
-	KM_SCALE_AUTO,
-	KM_SCALE_NONE,
-	KM_SCALE_STANDARD,
-	KM_SCALE_MINMAX,
-	KM_SCALE_ROBUST
-} KmScale;
-
-/* What a picture shows. */
-typedef enum KmPlotKind
-{
-	KM_PLOT_SCATTER,
-	KM_PLOT_3D,
-	KM_PLOT_ELBOW,
-	KM_PLOT_SILHOUETTE,
-	KM_PLOT_PROFILE
-} KmPlotKind;
+	KM_CHART_SCATTER,
+	KM_CHART_3D,
+	KM_CHART_ELBOW,
+	KM_CHART_SILHOUETTE,
+	KM_CHART_PROFILE,
+	KM_CHART_SIZES
+} KmChart;
 
 /* What the options say of one feature.  All zeros means nothing. */
 typedef struct KmFeaturePlan
@@ -124,7 +115,15 @@ typedef struct KmPlan
 	int64_t min_rows;
 	int keep_versions;
 
-	KmPlotKind plot_kind;
+	int silhouette_rows;
+	KmChart chart;
+	char *title;
+	int n_axes;
+	char **axes; /* feature names */
+	int max_points;
+	int width;
+	int height;
+	char *weight; /* a column's name */
 
 	struct GivenOptions *given; /* the host's record of what the user wrote; or NULL */
 } KmPlan;

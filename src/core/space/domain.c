@@ -1,7 +1,5 @@
 #include "core/space/domain.h"
 
-const char *const km_transform_labels[] = {"none", "log", "sqrt", NULL};
-
 void
 km_check_transformable(KmEnv *env, const KmLayout *layout, int feature, KmTransform transform,
 					   const double *values)

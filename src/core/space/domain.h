@@ -6,9 +6,6 @@
 
 #include "core/space/space.h"
 
-/* In the order of KmTransform, then NULL. */
-extern const char *const km_transform_labels[];
-
 static inline double
 km_transform(KmTransform transform, double value)
 {

@@ -11,6 +11,10 @@
 #include "core/space/layout.h"
 #include "core/space/metric.h"
 
+/* A new row may lie far outside the training rows, but its squares must not overflow. */
+#define KM_MAX_SCALED (KM_MAX_MAGNITUDE * 1e20)
+#define KM_MAX_FEATURE_WEIGHT 1e9
+
 typedef enum KmTransform
 {
 	KM_TRANSFORM_NONE,
@@ -18,7 +22,21 @@ typedef enum KmTransform
 	KM_TRANSFORM_SQRT
 } KmTransform;
 
-/* Lets a reader of rows skip work. */
+typedef enum KmScale
+{
+	KM_SCALE_AUTO,
+	KM_SCALE_NONE,
+	KM_SCALE_STANDARD,
+	KM_SCALE_MINMAX,
+	KM_SCALE_ROBUST
+} KmScale;
+
+/* In the order of each enum, then NULL. */
+extern const char *const km_metric_labels[];
+extern const char *const km_scale_labels[];
+extern const char *const km_transform_labels[];
+
+/* Lets a reader of rows skip work.  NaN never reaches the first two. */
 typedef enum KmSpaceShape
 {
 	KM_SPACE_IDENTITY,
@@ -35,7 +53,7 @@ typedef struct KmSpace
 	int encoded_width;
 	int dims;
 
-	const char *scale; /* "none", "standard", "minmax" or "robust" */
+	const char *scale; /* one of km_scale_labels, but not "auto" */
 
 	/* Each of layout.n_features. */
 	KmTransform *transforms;
@@ -48,6 +66,9 @@ typedef struct KmSpace
 	double *factor;
 	double *mean;   /* of the training rows, in the user's units */
 	double *spread; /* their standard deviation */
+	/* The same after the transforms, but before any scale. */
+	double *transformed_mean;
+	double *transformed_spread;
 
 	bool hides_features; /* some feature has a weight of zero */
 	int n_components;    /* 0 without principal components */
@@ -55,10 +76,16 @@ typedef struct KmSpace
 
 	struct KmLandmarks *landmarks; /* the last step, for kernel and spectral models; or NULL */
 
-	bool checks_rows; /* whether km_space_check_row can refuse any row; if not, spare the call */
+	bool checks_rows;  /* whether km_space_check_row can refuse any row; if not, spare the call */
+	bool may_overflow; /* some factor is so large that a raw row could be too large for it */
+
+	/* Which steps have anything to do. */
+	bool encodes;
+	bool is_transformed;
+	bool is_scaled;
 } KmSpace;
 
-/* Works out shape, dims and checks_rows from the other fields. */
+/* Works out shape, dims and the flags after "landmarks" from the other fields. */
 extern void km_space_finish(KmSpace *space);
 
 /*

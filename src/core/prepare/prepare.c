@@ -1,0 +1,426 @@
+#include "core/prepare/prepare.h"
+
+#include <float.h>
+#include <string.h>
+
+#include "core/prepare/pca.h"
+#include "core/prepare/quartiles.h"
+#include "core/space/domain.h"
+
+#define MISSING_CATEGORY "(missing)"
+/* A spread of no more than this share of the values is rounding error. */
+#define NOISE (4 * DBL_EPSILON)
+
+typedef struct Fitting
+{
+	KmEnv *env;
+	const KmPlan *plan;
+	const KmColumns *columns;
+	KmSpace *space;
+	KmScale scale;
+	KmQuartiles *quartiles; /* for the robust scale */
+} Fitting;
+
+/* Where one number of a feature is, in a raw row and in an encoded one. */
+typedef struct Place
+{
+	int feature;
+	int raw;
+	int encoded;
+} Place;
+
+static KmScale
+choose_scale(const KmPlan *plan, const KmLayout *layout)
+{
+	int n_named = 0;
+
+	if (plan->scale != KM_SCALE_AUTO)
+		return plan->scale;
+	/* Angles and places mean what they do in the user's own units. */
+	if (km_metric_is_spherical(plan->metric))
+		return KM_SCALE_NONE;
+	for (int i = 0; i < layout->n_features; i++)
+		n_named += layout->features[i].name != NULL;
+	return n_named > 1 ? KM_SCALE_STANDARD : KM_SCALE_NONE;
+}
+
+/* The weight of the rows that lack the column.  Sums in another order differ by rounding. */
+static double
+missing_weight(const KmColumns *columns, int column)
+{
+	double weight = columns->weight - columns->raw[column].weight;
+
+	return weight > columns->weight * NOISE ? weight : 0;
+}
+
+static int
+find_category(const KmFeature *feature, const char *category)
+{
+	for (int code = 0; code < feature->n_categories; code++)
+	{
+		if (strcmp(feature->categories[code], category) == 0)
+			return code;
+	}
+	return KM_UNSEEN_CATEGORY;
+}
+
+static int
+add_category(KmEnv *env, KmFeature *feature, char *category)
+{
+	char **categories = KM_NEW(env, char *, feature->n_categories + 1);
+
+	for (int code = 0; code < feature->n_categories; code++)
+		categories[code] = feature->categories[code];
+	km_free(env, feature->categories);
+	feature->categories = categories;
+	categories[feature->n_categories] = category;
+	return feature->n_categories++;
+}
+
+/* A label that no real category has. */
+static char *
+missing_category(KmEnv *env, const KmFeature *feature)
+{
+	char *label = km_alloc_zero(env, sizeof(MISSING_CATEGORY) + feature->n_categories);
+	size_t length = strlen(MISSING_CATEGORY);
+
+	memcpy(label, MISSING_CATEGORY, length + 1);
+	while (find_category(feature, label) != KM_UNSEEN_CATEGORY)
+		label[length++] = '*';
+	return label;
+}
+
+static int
+fill_category(const Fitting *fitting, int index, int column)
+{
+	KmEnv *env = fitting->env;
+	KmFeature *feature = &fitting->space->layout.features[index];
+	const char *given = km_plan_feature(fitting->plan, index)->fill_category;
+	int code = given == NULL ? KM_UNSEEN_CATEGORY : find_category(feature, given);
+
+	if (code != KM_UNSEEN_CATEGORY || missing_weight(fitting->columns, column) == 0)
+		return code;
+	return add_category(env, feature,
+						given == NULL ? missing_category(env, feature) : km_copy_text(env, given));
+}
+
+static double
+fill_number(const Fitting *fitting, int index, int column)
+{
+	const KmFeaturePlan *wishes = km_plan_feature(fitting->plan, index);
+	const KmMoments *moments = &fitting->columns->raw[column];
+
+	if (wishes->has_fill)
+		return wishes->fill;
+	if (moments->weight == 0)
+		km_fail(fitting->env, KM_ERROR_NO_ROWS,
+				"Leave the feature out, or give it a value in the option \"missing\".",
+				"%s is missing in every row, so it has no mean to impute",
+				km_feature_label(&fitting->space->layout, index).text);
+	return KM_CLAMP(moments->mean, wishes->transform == KM_TRANSFORM_NONE ? -KM_MAX_MAGNITUDE : 0,
+					KM_MAX_MAGNITUDE);
+}
+
+static void
+choose_fills(const Fitting *fitting)
+{
+	KmSpace *space = fitting->space;
+	int column = 0;
+
+	for (int i = 0; i < space->layout.n_features; i++)
+	{
+		const KmFeature *feature = &space->layout.features[i];
+
+		space->fills[i] = km_plan_fills(fitting->plan, i);
+		if (space->fills[i] && space->fill == NULL)
+			space->fill = KM_NEW_ZERO(fitting->env, double, space->layout.width);
+		for (int j = column; space->fills[i] && j < column + feature->width; j++)
+			space->fill[j] = feature->kind == KM_FEATURE_CATEGORY ? fill_category(fitting, i, j)
+																  : fill_number(fitting, i, j);
+		column += feature->width;
+	}
+}
+
+/* The moments of a column once its gaps are filled, before or after its transform. */
+static KmMoments
+filled_moments(const Fitting *fitting, Place place, KmTransform transform)
+{
+	const KmColumns *columns = fitting->columns;
+	KmMoments moments = columns->raw[place.raw];
+
+	if (transform != KM_TRANSFORM_NONE)
+	{
+		moments = columns->transformed[place.raw];
+		moments.low = km_transform(transform, columns->raw[place.raw].low);
+		moments.high = km_transform(transform, columns->raw[place.raw].high);
+	}
+	if (fitting->space->fills[place.feature])
+	{
+		double fill = km_transform(transform, fitting->space->fill[place.raw]);
+
+		km_moments_merge(&moments,
+						 &(KmMoments){missing_weight(columns, place.raw), fill, 0, fill, fill});
+	}
+	if (!isfinite(moments.mean) || !isfinite(moments.squares))
+		km_fail(fitting->env, KM_ERROR_RANGE, "Use smaller weights.",
+				"the weighted statistics of %s overflow",
+				km_feature_label(&fitting->space->layout, place.feature).text);
+	return moments;
+}
+
+static double
+spread_of(const KmMoments *moments)
+{
+	return moments->weight > 0 ? sqrt(moments->squares / moments->weight) : 0;
+}
+
+static void
+choose_scaling(const Fitting *fitting, Place place, const KmMoments *moments)
+{
+	KmSpace *space = fitting->space;
+	double middle = moments->mean;
+	double unit = spread_of(moments);
+	bool is_constant = unit <= NOISE * fabs(middle);
+
+	if (fitting->scale == KM_SCALE_MINMAX && !is_constant)
+	{
+		middle = moments->low;
+		unit = moments->high - moments->low;
+	}
+	if (fitting->scale == KM_SCALE_ROBUST)
+	{
+		const KmQuartiles *quartiles = &fitting->quartiles[place.raw];
+
+		middle = quartiles->median;
+		/* Where most rows share one value, the standard deviation has to serve. */
+		if (quartiles->upper - quartiles->lower > NOISE * fabs(middle))
+			unit = quartiles->upper - quartiles->lower;
+	}
+	/* A shift would change every angle, and a constant is part of each row's direction. */
+	if (space->metric == KM_METRIC_COSINE)
+		space->factor[place.encoded] *= is_constant ? 1 : 1 / unit;
+	else
+	{
+		space->shift[place.encoded] = middle;
+		space->factor[place.encoded] *= is_constant ? 0 : 1 / unit;
+	}
+	if (!(space->factor[place.encoded] >= 0 && space->factor[place.encoded] <= DBL_MAX))
+		km_fail(fitting->env, KM_ERROR_RANGE, NULL, "%s varies too little to be scaled",
+				km_feature_label(&space->layout, place.feature).text);
+}
+
+static void
+fit_number(const Fitting *fitting, Place place)
+{
+	KmSpace *space = fitting->space;
+	KmMoments moments = filled_moments(fitting, place, KM_TRANSFORM_NONE);
+
+	space->mean[place.encoded] = moments.mean;
+	space->spread[place.encoded] = spread_of(&moments);
+	if (space->transforms[place.feature] != KM_TRANSFORM_NONE)
+		moments = filled_moments(fitting, place, space->transforms[place.feature]);
+	space->transformed_mean[place.encoded] = moments.mean;
+	space->transformed_spread[place.encoded] = spread_of(&moments);
+	if (fitting->scale != KM_SCALE_NONE)
+		choose_scaling(fitting, place, &moments);
+}
+
+static void
+fit_indicator(const Fitting *fitting, Place place, int code)
+{
+	KmSpace *space = fitting->space;
+	const KmTally *tally = &fitting->columns->tallies[place.feature];
+	double weight = code < tally->n_categories ? tally->weights[code] : 0;
+	double share;
+
+	if (space->fills[place.feature] && space->fill[place.raw] == code)
+		weight += missing_weight(fitting->columns, place.raw);
+	share = fmin(weight / fitting->columns->weight, 1);
+	space->mean[place.encoded] = space->transformed_mean[place.encoded] = share;
+	space->spread[place.encoded] = space->transformed_spread[place.encoded] =
+		sqrt(share * (1 - share));
+}
+
+static void
+fit_features(const Fitting *fitting)
+{
+	KmSpace *space = fitting->space;
+	Place place = {0};
+
+	for (; place.feature < space->layout.n_features; place.feature++)
+	{
+		const KmFeature *feature = &space->layout.features[place.feature];
+		const KmFeaturePlan *wishes = km_plan_feature(fitting->plan, place.feature);
+
+		space->hides_features |= wishes->has_weight && wishes->weight == 0;
+		for (int i = 0; i < km_feature_encoded_width(feature); i++, place.encoded++)
+		{
+			space->factor[place.encoded] = wishes->has_weight ? wishes->weight : 1;
+			if (feature->kind == KM_FEATURE_CATEGORY)
+				fit_indicator(fitting, place, i);
+			else
+				fit_number(fitting, (Place){place.feature, place.raw + i, place.encoded});
+		}
+		place.raw += feature->width;
+	}
+}
+
+static void
+check_width(KmEnv *env, const KmPlan *plan, int64_t width)
+{
+	km_check_shape(env, KM_MAX(plan->k, 1), width);
+	if (plan->metric == KM_METRIC_HAVERSINE && width != 2)
+		km_fail(env, KM_ERROR_PARAMETER, "Give the longitude and then the latitude, in degrees.",
+				"metric \"haversine\" needs 2 numbers per row, but there are %d", (int) width);
+	if (plan->pca > (double) width)
+		km_fail(env, KM_ERROR_PARAMETER, NULL,
+				"option \"pca\" asks for %d components, but the features have only %d dimensions",
+				(int) plan->pca, (int) width);
+	if (plan->init_centers != NULL && plan->init_centers_width != width)
+		km_fail(env, KM_ERROR_PARAMETER,
+				"Give each centre a number per feature, array element and category.",
+				"option \"init_centers\" has centres of %d numbers, but the features need %d",
+				plan->init_centers_width, (int) width);
+}
+
+static void
+allocate_columns(KmEnv *env, KmSpace *space)
+{
+	double **arrays[] = {&space->shift,  &space->factor,           &space->mean,
+						 &space->spread, &space->transformed_mean, &space->transformed_spread};
+
+	for (size_t i = 0; i < sizeof(arrays) / sizeof(arrays[0]); i++)
+		*arrays[i] = KM_NEW_ZERO(env, double, space->encoded_width);
+}
+
+static KmSpace *
+create_space(KmEnv *env, const KmPlan *plan, const KmLayout *layout)
+{
+	KmSpace *space = KM_NEW_ZERO(env, KmSpace, 1);
+	KmLayout *copy = km_layout_copy(env, layout);
+
+	space->layout = *copy;
+	km_free(env, copy);
+	space->metric = plan->metric;
+	space->fills = KM_NEW_ZERO(env, bool, layout->n_features);
+	space->transforms = KM_NEW(env, KmTransform, layout->n_features);
+	for (int i = 0; i < layout->n_features; i++)
+		space->transforms[i] = km_plan_feature(plan, i)->transform;
+	return space;
+}
+
+/* Rows were checked before there were scales to overflow. */
+static void
+check_scaled_rows(KmEnv *env, const KmSpace *space, const KmStore *store)
+{
+	int chunk = KM_CEIL_DIV(KM_MAX_DIMS, store->width);
+	int64_t *positions = KM_NEW(env, int64_t, chunk);
+	double *rows = KM_NEW(env, double, (size_t) chunk * store->width);
+
+	for (int64_t first = 0; first < store->n_rows; first += chunk)
+	{
+		int count = (int) KM_MIN(chunk, store->n_rows - first);
+
+		for (int row = 0; row < count; row++)
+			positions[row] = first + row;
+		km_store_fetch(store, positions, count, rows, NULL);
+		for (int row = 0; row < count; row++)
+			km_space_check_row(env, space, rows + (size_t) row * store->width);
+		km_attend(env);
+	}
+	km_free(env, rows);
+	km_free(env, positions);
+}
+
+static void
+fit_components(const KmPlan *plan, KmSpace *space, const KmStore *sample)
+{
+	KmRows *rows;
+	int n_components;
+
+	/* Under cosine the axes pass through the origin, so that they keep angles. */
+	if (space->metric != KM_METRIC_COSINE)
+		memcpy(space->shift, space->transformed_mean, sizeof(double) * space->encoded_width);
+	km_space_finish(space);
+	rows = km_rows_create((KmStore *) sample, space);
+	space->axes = km_principal_axes(rows, NULL, plan->pca, &n_components);
+	km_rows_free(rows);
+	space->n_components = n_components;
+	km_space_finish(space);
+}
+
+int64_t
+km_space_sample_rows(const KmPlan *plan, const KmLayout *layout)
+{
+	int64_t dims = KM_CLAMP(km_layout_encoded_width(layout), 1, KM_MAX_DIMS);
+	int64_t for_scale = plan->scale == KM_SCALE_ROBUST ? km_quartile_sample_rows(layout->width) : 0;
+	int64_t for_pca = plan->pca > 0 ? km_pca_sample_rows((int) dims) : 0;
+
+	return KM_MAX(for_scale, for_pca);
+}
+
+KmSpace *
+km_space_fit_columns(KmEnv *env, const KmPlan *plan, const KmLayout *layout,
+					 const KmColumns *columns, const KmStore *sample)
+{
+	KmSpace *space = create_space(env, plan, layout);
+	Fitting fitting = {env, plan, columns, space, choose_scale(plan, layout), NULL};
+
+	if (!(columns->weight > 0))
+		km_fail(env, KM_ERROR_NO_ROWS, NULL, "no row has a positive weight");
+	space->scale = km_scale_labels[fitting.scale];
+	choose_fills(&fitting);
+	check_width(env, plan, km_layout_encoded_width(&space->layout));
+	space->encoded_width = (int) km_layout_encoded_width(&space->layout);
+	allocate_columns(env, space);
+
+	if (fitting.scale == KM_SCALE_ROBUST)
+		fitting.quartiles = km_quartiles(env, space, sample);
+	fit_features(&fitting);
+	km_free(env, fitting.quartiles);
+	km_space_finish(space);
+
+	if (space->may_overflow && sample != NULL)
+		check_scaled_rows(env, space, sample);
+	if (plan->pca > 0)
+		fit_components(plan, space, sample);
+	return space;
+}
+
+KmSpace *
+km_space_fit(KmEnv *env, const KmPlan *plan, const KmLayout *layout, const KmStore *store)
+{
+	KmColumns *columns;
+	KmSpace *space;
+
+	km_check_shape(env, KM_MAX(plan->k, 1), km_layout_encoded_width(layout));
+	km_set_phase(env, "measuring the features");
+	columns = km_columns_create(env, plan, layout);
+	km_columns_add(columns, plan, layout, store);
+	space = km_space_fit_columns(env, plan, layout, columns, store);
+	km_columns_free(columns);
+	return space;
+}
+
+KmSpace *
+km_space_of_centers(KmEnv *env, const KmPlan *plan, const KmLayout *layout, const double *centers,
+					const double *weights, int k)
+{
+	KmPlan unscaled = *plan;
+	KmStore *store;
+	KmSpace *space;
+	bool has_weight = false;
+
+	for (int i = 0; i < k; i++)
+	{
+		km_plan_check_row(env, plan, layout, centers + (size_t) i * layout->width);
+		has_weight |= weights != NULL && weights[i] > 0;
+	}
+	store = km_store_create(env, layout->width, has_weight);
+	km_store_append(store, centers, KM_CELL_DOUBLE, has_weight ? weights : NULL, k);
+	km_store_seal(store);
+	unscaled.scale = KM_SCALE_NONE;
+	space = km_space_fit(env, &unscaled, layout, store);
+	km_store_free(store);
+	return space;
+}

@@ -1,0 +1,222 @@
+/*
+ * The stored form of a space.  A step that does nothing is left out.
+ */
+#include "core/space/space.h"
+
+#include "core/space/landmarks.h"
+
+/* Allows for rounding in a mean of values at the limit. */
+#define MAX_STATISTIC (2 * KM_MAX_MAGNITUDE)
+
+static void
+require_within(KmCodec *codec, const double *values, int64_t count, double low, double high,
+			   const char *what)
+{
+	bool holds = true;
+
+	for (int64_t i = 0; i < count; i++)
+		holds &= values[i] >= low && values[i] <= high;
+	km_codec_require(codec, holds, what);
+}
+
+static int
+scale_index(const char *scale)
+{
+	int index = KM_SCALE_NONE;
+
+	for (int i = KM_SCALE_NONE; km_scale_labels[i] != NULL; i++)
+	{
+		if (scale == km_scale_labels[i])
+			index = i;
+	}
+	return index;
+}
+
+static void
+visit_moments(KmCodec *codec, int width, double **mean, double **spread)
+{
+	km_visit_reals(codec, "mean", mean, width);
+	km_visit_reals(codec, "spread", spread, width);
+	require_within(codec, *mean, width, -MAX_STATISTIC, MAX_STATISTIC, "mean");
+	require_within(codec, *spread, width, 0, MAX_STATISTIC, "spread");
+}
+
+static void
+visit_transforms(KmCodec *codec, KmSpace *space)
+{
+	int count = space->layout.n_features;
+
+	if (km_codec_is_reading(codec))
+	{
+		space->transforms = KM_NEW_ZERO(km_codec_env(codec), KmTransform, count);
+		space->transformed_mean = space->mean;
+		space->transformed_spread = space->spread;
+	}
+	if (!km_visit_object(codec, "transform", space->is_transformed))
+		return;
+	km_visit_list(codec, "kinds", &count, count, count);
+	for (int i = 0; i < count; i++)
+	{
+		space->transforms[i] =
+			km_visit_choice(codec, NULL, space->transforms[i], km_transform_labels);
+		km_codec_require(codec,
+						 space->transforms[i] == KM_TRANSFORM_NONE ||
+							 space->layout.features[i].kind != KM_FEATURE_CATEGORY,
+						 "transform of a category");
+	}
+	km_visit_end(codec);
+	visit_moments(codec, space->encoded_width, &space->transformed_mean,
+				  &space->transformed_spread);
+	km_visit_end(codec);
+}
+
+static void
+visit_fill(KmCodec *codec, KmSpace *space)
+{
+	int count = space->layout.n_features;
+
+	if (km_codec_is_reading(codec))
+		space->fills = KM_NEW_ZERO(km_codec_env(codec), bool, count);
+	if (!km_visit_object(codec, "fill", space->fill != NULL))
+		return;
+	km_visit_list(codec, "features", &count, count, count);
+	for (int i = 0; i < count; i++)
+		km_visit_bool(codec, NULL, &space->fills[i]);
+	km_visit_end(codec);
+	km_visit_reals(codec, "values", &space->fill, space->layout.width);
+	require_within(codec, space->fill, space->layout.width, -KM_MAX_MAGNITUDE, KM_MAX_MAGNITUDE,
+				   "fill value");
+	km_visit_end(codec);
+}
+
+static void
+visit_scaling(KmCodec *codec, KmSpace *space)
+{
+	int width = space->encoded_width;
+
+	if (km_visit_object(codec, "scaling", space->is_scaled))
+	{
+		km_visit_reals(codec, "shift", &space->shift, width);
+		km_visit_reals(codec, "factor", &space->factor, width);
+		km_visit_bool(codec, "hides_features", &space->hides_features);
+		require_within(codec, space->shift, width, -MAX_STATISTIC, MAX_STATISTIC, "shift");
+		require_within(codec, space->factor, width, 0, INFINITY, "factor");
+		km_visit_end(codec);
+	}
+	else if (km_codec_is_reading(codec))
+	{
+		space->shift = KM_NEW_ZERO(km_codec_env(codec), double, width);
+		space->factor = KM_NEW(km_codec_env(codec), double, width);
+		for (int i = 0; i < width; i++)
+			space->factor[i] = 1;
+	}
+}
+
+static void
+visit_components(KmCodec *codec, KmSpace *space)
+{
+	int width = space->encoded_width;
+	int64_t n_cells;
+
+	if (!km_visit_object(codec, "pca", space->n_components > 0))
+		return;
+	km_visit_int(codec, "components", &space->n_components, 1,
+				 KM_MIN(width, KM_MAX_CENTER_CELLS / width));
+	n_cells = (int64_t) width * space->n_components;
+	km_visit_reals(codec, "axes", &space->axes, n_cells);
+	require_within(codec, space->axes, n_cells, -1.001, 1.001, "principal axis");
+	km_visit_end(codec);
+}
+
+static void
+visit_landmarks(KmCodec *codec, KmSpace *space)
+{
+	int input_dims = space->n_components > 0 ? space->n_components : space->encoded_width;
+
+	if (!km_visit_object(codec, "landmarks", space->landmarks != NULL))
+		return;
+	if (km_codec_is_reading(codec))
+		space->landmarks = KM_NEW_ZERO(km_codec_env(codec), KmLandmarks, 1);
+	km_landmarks_visit(codec, space->landmarks);
+	km_codec_require(codec, space->landmarks->input_dims == input_dims, "width of the landmarks");
+	km_visit_end(codec);
+}
+
+/* Rows are checked as they come, but indicators and fill values get no such check. */
+static void
+require_sound_constants(KmCodec *codec, const KmSpace *space)
+{
+	KmEnv *env = km_codec_env(codec);
+	double *row = KM_NEW(env, double, space->layout.width);
+	double *scaled = KM_NEW(env, double, space->encoded_width);
+	int column = 0;
+
+	for (int i = 0; i < space->layout.width; i++)
+		row[i] = space->fill != NULL ? NAN : 0;
+	km_space_encode(space, row, scaled);
+	km_space_scale(space, scaled, scaled);
+	for (int i = 0; i < space->layout.n_features; i++)
+	{
+		const KmFeature *feature = &space->layout.features[i];
+		int width = km_feature_encoded_width(feature);
+
+		if (feature->kind == KM_FEATURE_CATEGORY)
+		{
+			require_within(codec, space->shift + column, width, 0, 2, "shift of a category");
+			require_within(codec, space->factor + column, width, 0, KM_MAX_FEATURE_WEIGHT,
+						   "weight of a category");
+		}
+		else if (space->fills[i])
+			require_within(codec, scaled + column, width, -KM_MAX_SCALED, KM_MAX_SCALED,
+						   "fill value");
+		column += width;
+	}
+	km_free(env, scaled);
+	km_free(env, row);
+}
+
+static void
+require_sound_globe(KmCodec *codec, const KmSpace *space)
+{
+	km_codec_require(codec,
+					 space->layout.width == 2 && space->encoded_width == 2 && !space->is_scaled &&
+						 !space->is_transformed && space->shape == KM_SPACE_GENERAL,
+					 "preprocessing for haversine");
+	if (space->fill != NULL)
+		require_within(codec, space->fill, 2, -360, 360, "fill value");
+}
+
+void
+km_space_visit(KmCodec *codec, KmSpace *space)
+{
+	bool is_reading = km_codec_is_reading(codec);
+	int64_t encoded_width;
+
+	if (is_reading)
+		*space = (KmSpace){0};
+	km_layout_visit(codec, &space->layout);
+	encoded_width = km_layout_encoded_width(&space->layout);
+	km_codec_require(codec, encoded_width >= 1 && encoded_width <= KM_MAX_DIMS,
+					 "number of dimensions");
+	space->encoded_width = (int) encoded_width;
+
+	space->metric = km_visit_choice(codec, "metric", space->metric, km_metric_labels);
+	space->scale =
+		km_scale_labels[KM_SCALE_NONE + km_visit_choice(codec, "scale",
+														scale_index(space->scale) - KM_SCALE_NONE,
+														km_scale_labels + KM_SCALE_NONE)];
+	visit_moments(codec, space->encoded_width, &space->mean, &space->spread);
+	visit_fill(codec, space);
+	visit_transforms(codec, space);
+	visit_scaling(codec, space);
+	visit_components(codec, space);
+	visit_landmarks(codec, space);
+	if (!is_reading)
+		return;
+
+	km_space_finish(space);
+	if (space->encodes)
+		require_sound_constants(codec, space);
+	if (space->metric == KM_METRIC_HAVERSINE)
+		require_sound_globe(codec, space);
+}

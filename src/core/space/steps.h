@@ -1,0 +1,22 @@
+/*
+ * The vectorised steps of km_space_apply.  Rows are row-major.  Equal bits on every processor.
+ */
+#ifndef KM_STEPS_H
+#define KM_STEPS_H
+
+#include "core/simd/dispatch.h"
+
+typedef struct KmSpaceSteps
+{
+	/* (value - shift) * factor, by column.  "out" may be "rows". */
+	void (*scale)(const double *rows, int n_rows, int width, const double *shift,
+				  const double *factor, double *out);
+	/* To unit length; zero stays zero.  "out" may be "rows". */
+	void (*normalize)(const double *rows, int n_rows, int width, double *out);
+	/* Pairs of longitude and latitude, in degrees, to unit vectors of three numbers. */
+	void (*place_on_globe)(const double *places, int n_rows, double *out);
+} KmSpaceSteps;
+
+KM_SIMD_DECLARE(KmSpaceSteps, km_space_steps);
+
+#endif
