@@ -40,6 +40,11 @@ extern KmPlan *plan_from_options(Jsonb *options, OptionsCaller caller, int k);
  */
 extern void plan_bind(KmPlan *plan, KmLayout *layout);
 
+/* As JSON, the options that bear on decoding rows and on their statistics. */
+extern char *plan_reading_options(const KmPlan *plan);
+/* An unbound plan from that text, for a process that only reads rows. */
+extern KmPlan *plan_for_reading(const char *json);
+
 /* Makes km_match_name ignore case beyond ASCII.  For _PG_init. */
 extern void install_name_folding(void);
 

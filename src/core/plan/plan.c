@@ -41,13 +41,22 @@ km_plan_checks_rows(const KmPlan *plan)
 bool
 km_plan_check_row(KmEnv *env, const KmPlan *plan, const KmLayout *layout, const double *raw)
 {
-	const double *values = raw;
+	bool is_usable = plan->metric != KM_METRIC_COSINE;
 
-	for (int i = 0; plan->features != NULL && i < layout->n_features; i++)
+	if (plan->metric == KM_METRIC_HAVERSINE)
 	{
-		if (plan->features[i].transform != KM_TRANSFORM_NONE)
-			km_check_transformable(env, layout, i, plan->features[i].transform, values);
-		values += layout->features[i].width;
+		km_check_place(env, layout, raw);
+		return true;
 	}
-	return km_check_for_metric(env, layout, plan->metric, raw);
+	for (int i = 0; i < layout->n_features; i++)
+	{
+		const KmFeaturePlan *wishes = km_plan_feature(plan, i);
+
+		if (wishes->transform != KM_TRANSFORM_NONE)
+			km_check_transformable(env, layout, i, wishes->transform, raw);
+		is_usable = is_usable || km_gives_direction(&layout->features[i], raw,
+													wishes->has_fill && wishes->fill == 0);
+		raw += layout->features[i].width;
+	}
+	return is_usable;
 }

@@ -269,9 +269,8 @@ static void
 check_width(KmEnv *env, const KmPlan *plan, int64_t width)
 {
 	km_check_shape(env, KM_MAX(plan->k, 1), width);
-	if (plan->metric == KM_METRIC_HAVERSINE && width != 2)
-		km_fail(env, KM_ERROR_PARAMETER, "Give the longitude and then the latitude, in degrees.",
-				"metric \"haversine\" needs 2 numbers per row, but there are %d", (int) width);
+	if (plan->metric == KM_METRIC_HAVERSINE)
+		km_check_place_width(env, width);
 	if (plan->pca > (double) width)
 		km_fail(env, KM_ERROR_PARAMETER, NULL,
 				"option \"pca\" asks for %d components, but the features have only %d dimensions",

@@ -18,8 +18,20 @@ km_transform(KmTransform transform, double value)
 extern void km_check_transformable(KmEnv *env, const KmLayout *layout, int feature,
 								   KmTransform transform, const double *values);
 
-/* Fails on a place that is not on the globe.  Returns false for a zero vector under cosine. */
-extern bool km_check_for_metric(KmEnv *env, const KmLayout *layout, KmMetric metric,
-								const double *raw);
+/* For haversine: "width" numbers must be a longitude and a latitude. */
+extern void km_check_place_width(KmEnv *env, int64_t width);
+extern void km_check_place(KmEnv *env, const KmLayout *layout, const double *raw);
+
+/* For cosine: whether one feature's values keep a row from being a zero vector. */
+static inline bool
+km_gives_direction(const KmFeature *feature, const double *values, bool fills_with_zero)
+{
+	for (int i = 0; i < feature->width; i++)
+	{
+		if (values[i] != 0 && !(fills_with_zero && isnan(values[i])))
+			return true;
+	}
+	return feature->kind == KM_FEATURE_CATEGORY;
+}
 
 #endif

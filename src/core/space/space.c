@@ -113,12 +113,33 @@ check_features(KmEnv *env, const KmSpace *space, const double *values, bool is_e
 	}
 }
 
+static bool
+has_direction(const KmSpace *space, const double *raw)
+{
+	int column = 0;
+
+	for (int i = 0; i < space->layout.n_features; i++)
+	{
+		const KmFeature *feature = &space->layout.features[i];
+		bool fills_with_zero = space->fills[i];
+
+		for (int j = 0; fills_with_zero && j < feature->width; j++)
+			fills_with_zero = space->fill[column + j] == 0;
+		if (km_gives_direction(feature, raw + column, fills_with_zero))
+			return true;
+		column += feature->width;
+	}
+	return false;
+}
+
 bool
 km_space_check_row(KmEnv *env, const KmSpace *space, const double *raw)
 {
 	if (space->is_transformed || space->may_overflow)
 		check_features(env, space, raw, false);
-	return km_check_for_metric(env, &space->layout, space->metric, raw);
+	if (space->metric == KM_METRIC_HAVERSINE)
+		km_check_place(env, &space->layout, raw);
+	return space->metric != KM_METRIC_COSINE || has_direction(space, raw);
 }
 
 static inline double
@@ -330,7 +351,7 @@ check_center(KmEnv *env, const KmSpace *space, const double *encoded)
 	}
 	check_features(env, space, encoded, true);
 	if (space->metric == KM_METRIC_HAVERSINE)
-		km_check_for_metric(env, &space->layout, space->metric, encoded);
+		km_check_place(env, &space->layout, encoded);
 	if (space->metric == KM_METRIC_COSINE && is_zero)
 		km_fail(env, KM_ERROR_VALUE, NULL,
 				"a centre is a zero vector, which has no direction for metric \"cosine\"");
