@@ -1,0 +1,238 @@
+/*
+ * Finding the features that options name.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "catalog/pg_collation.h"
+#include "common/string.h"
+#include "miscadmin.h"
+#include "pgtime.h"
+#include "utils/builtins.h"
+#include "utils/formatting.h"
+#include "utils/timestamp.h"
+
+#include "pg/options_table.h"
+
+#define MAX_LISTED_FEATURES 20
+
+typedef void (*Binder)(const FeatureEntry *entry, KmFeature *feature, KmFeaturePlan *wishes);
+
+static bool
+equal_ignoring_case(const char *a, const char *b)
+{
+	char *lower_a;
+	char *lower_b;
+	bool is_equal;
+
+	if (pg_is_ascii(a) && pg_is_ascii(b))
+		return pg_strcasecmp(a, b) == 0;
+	lower_a = str_tolower(a, strlen(a), DEFAULT_COLLATION_OID);
+	lower_b = str_tolower(b, strlen(b), DEFAULT_COLLATION_OID);
+	is_equal = strcmp(lower_a, lower_b) == 0;
+	pfree(lower_a);
+	pfree(lower_b);
+	return is_equal;
+}
+
+void
+install_name_folding(void)
+{
+	km_names_equal_folded = equal_ignoring_case;
+}
+
+static char *
+feature_hint(const KmLayout *layout)
+{
+	StringInfoData names;
+
+	initStringInfo(&names);
+	for (int i = 0; i < Min(layout->n_features, MAX_LISTED_FEATURES); i++)
+	{
+		if (layout->features[i].name != NULL)
+			appendStringInfo(&names, "%s\"%s\"", names.len > 0 ? ", " : "",
+							 layout->features[i].name);
+	}
+	if (names.len == 0)
+		return "These features have no names. Pass a row of a table or subquery, or a jsonb object.";
+	return psprintf("The features are %s%s.", names.data,
+					layout->n_features > MAX_LISTED_FEATURES ? " and more" : "");
+}
+
+static int
+find_feature(const char *key, const char *name, const KmLayout *layout)
+{
+	int index = km_layout_find(layout, name);
+
+	if (index == KM_NAME_ABSENT)
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_COLUMN),
+						errmsg("option \"%s\" names \"%s\", which is not a feature", key, name),
+						errhint("%s", feature_hint(layout))));
+	if (index == KM_NAME_AMBIGUOUS)
+		ereport(ERROR, (errcode(ERRCODE_AMBIGUOUS_COLUMN),
+						errmsg("option \"%s\" names \"%s\", which matches more than one feature",
+							   key, name),
+						errhint("%s", feature_hint(layout))));
+	return index;
+}
+
+static void
+bind_entries(const char *key, List *entries, Binder bind, KmLayout *layout, KmFeaturePlan *wishes)
+{
+	bool *is_named = palloc0(sizeof(bool) * layout->n_features);
+	ListCell *cell;
+
+	foreach (cell, entries)
+	{
+		const FeatureEntry *entry = lfirst(cell);
+		int index = find_feature(key, entry->name, layout);
+
+		if (is_named[index])
+			ereport(ERROR, (errcode(ERRCODE_DUPLICATE_COLUMN),
+							errmsg("option \"%s\" names feature \"%s\" twice", key,
+								   layout->features[index].name)));
+		is_named[index] = true;
+		bind(entry, &layout->features[index], wishes == NULL ? NULL : &wishes[index]);
+		CHECK_FOR_INTERRUPTS();
+	}
+	pfree(is_named);
+}
+
+static void
+bind_categorical(const FeatureEntry *entry, KmFeature *feature, KmFeaturePlan *wishes)
+{
+	if (feature->kind == KM_FEATURE_VECTOR || feature->kind == KM_FEATURE_GEOGRAPHY)
+		ereport(ERROR, (errcode(ERRCODE_DATATYPE_MISMATCH),
+						errmsg("feature \"%s\" holds several numbers, so it cannot be a category",
+							   feature->name)));
+	feature->kind = KM_FEATURE_CATEGORY;
+}
+
+static void
+bind_transform(const FeatureEntry *entry, KmFeature *feature, KmFeaturePlan *wishes)
+{
+	wishes->transform = (KmTransform) entry->number;
+	if (wishes->transform != KM_TRANSFORM_NONE && feature->kind == KM_FEATURE_CATEGORY)
+		ereport(ERROR, (errcode(ERRCODE_DATATYPE_MISMATCH),
+						errmsg("feature \"%s\" is a category, so it cannot be transformed",
+							   feature->name)));
+}
+
+static void
+bind_weight(const FeatureEntry *entry, KmFeature *feature, KmFeaturePlan *wishes)
+{
+	wishes->has_weight = true;
+	wishes->weight = entry->number;
+}
+
+/* Dates and timestamps count as UTC when they are features, so text without a zone must too. */
+static Datum
+time_in_utc(const char *text)
+{
+	pg_tz *zone = session_timezone;
+	Datum result;
+
+	session_timezone = pg_tzset_offset(0);
+	PG_TRY();
+	{
+		result = DirectFunctionCall3(timestamptz_in, CStringGetDatum(text),
+									 ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1));
+	}
+	PG_FINALLY();
+	{
+		session_timezone = zone;
+	}
+	PG_END_TRY();
+	return result;
+}
+
+/* NaN if the text is no value of this kind. */
+static double
+fill_value(KmFeatureKind kind, const char *text)
+{
+	double number;
+	bool truth;
+
+	if (parse_number(text, &number))
+		return number;
+	if (kind == KM_FEATURE_BOOLEAN && parse_bool(text, &truth))
+		return truth;
+	if (kind == KM_FEATURE_TIME)
+		return DatumGetFloat8(
+			DirectFunctionCall2(timestamptz_part, CStringGetTextDatum("epoch"), time_in_utc(text)));
+	if (kind == KM_FEATURE_INTERVAL)
+		return DatumGetFloat8(DirectFunctionCall2(
+			interval_part, CStringGetTextDatum("epoch"),
+			DirectFunctionCall3(interval_in, CStringGetDatum(text), ObjectIdGetDatum(InvalidOid),
+								Int32GetDatum(-1))));
+	return NAN;
+}
+
+static void
+bind_fill(const FeatureEntry *entry, KmFeature *feature, KmFeaturePlan *wishes)
+{
+	wishes->has_fill = true;
+	if (feature->kind == KM_FEATURE_CATEGORY)
+	{
+		wishes->fill_category = entry->text;
+		return;
+	}
+	wishes->fill = fill_value(feature->kind, entry->text);
+	if (!(fabs(wishes->fill) <= KM_MAX_MAGNITUDE) ||
+		(wishes->transform != KM_TRANSFORM_NONE && wishes->fill < 0))
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("option \"missing\" gives feature \"%s\" the value \"%s\", which it "
+							   "cannot take",
+							   feature->name, entry->text)));
+}
+
+static void
+bind_features(KmPlan *plan, KmLayout *layout)
+{
+	const GivenOptions *given = plan->given;
+	bool any_counts = false;
+
+	if (given->categorical != NIL)
+		bind_entries("categorical", given->categorical, bind_categorical, layout, NULL);
+	if (given->transforms == NIL && given->weights == NIL && given->fills == NIL)
+		return;
+
+	plan->features = palloc0(sizeof(KmFeaturePlan) * layout->n_features);
+	bind_entries("transform", given->transforms, bind_transform, layout, plan->features);
+	bind_entries("feature_weights", given->weights, bind_weight, layout, plan->features);
+	bind_entries("missing", given->fills, bind_fill, layout, plan->features);
+	for (int i = 0; i < layout->n_features; i++)
+		any_counts |= !plan->features[i].has_weight || plan->features[i].weight > 0;
+	if (!any_counts)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("option \"feature_weights\" gives every feature a weight of zero")));
+}
+
+static void
+check_coordinates(const KmLayout *layout)
+{
+	for (int i = 0; i < layout->n_features; i++)
+	{
+		KmFeatureKind kind = layout->features[i].kind;
+
+		if (kind != KM_FEATURE_NUMBER && kind != KM_FEATURE_VECTOR && kind != KM_FEATURE_GEOGRAPHY)
+			ereport(ERROR, (errcode(ERRCODE_DATATYPE_MISMATCH),
+							errmsg("metric \"haversine\" needs coordinates, but %s is not a number",
+								   km_feature_label(layout, i).text)));
+	}
+}
+
+void
+plan_bind(KmPlan *plan, KmLayout *layout)
+{
+	if (layout->n_features == 1 && layout->features[0].kind == KM_FEATURE_GEOGRAPHY &&
+		!is_given(plan, "metric"))
+		plan->metric = KM_METRIC_HAVERSINE;
+	if (plan->given == NULL)
+		return;
+	check_combinations(plan);
+	bind_features(plan, layout);
+	if (plan->metric == KM_METRIC_HAVERSINE)
+		check_coordinates(layout);
+}

@@ -1,0 +1,95 @@
+/*
+ * The table of options, and what the user gave of them.  Private to the options files.
+ */
+#ifndef KMEANS_OPTIONS_TABLE_H
+#define KMEANS_OPTIONS_TABLE_H
+
+#include "nodes/pg_list.h"
+
+#include "pg/options.h"
+
+typedef enum OptionType
+{
+	OPTION_CHOICE,  /* an enum */
+	OPTION_INTEGER, /* an int or an int64, by its size */
+	OPTION_NUMBER,
+	OPTION_TEXT,
+	OPTION_SPECIAL /* read by its own function */
+} OptionType;
+
+/* Something that must hold of the other options, or this one would have no effect. */
+typedef struct OptionNeed
+{
+	bool (*holds)(const KmPlan *plan);
+	const char *phrase; /* completes "It needs ..." */
+} OptionNeed;
+
+typedef struct Option
+{
+	const char *name;
+	OptionType type;
+	size_t offset; /* of its field in the plan */
+	size_t size;
+	const char *const *labels; /* of a choice; ends with NULL */
+	double low;
+	double high;
+	bool excludes_low;
+	void (*read)(KmPlan *plan, const struct Option *option, JsonbValue *value);
+	const char *type_text;    /* for a special option */
+	const char *default_text; /* where km_default_plan does not tell it */
+
+	uint32 callers; /* a bit for each OptionsCaller that takes it */
+	bool shapes_reading;
+	const OptionNeed *need;
+	const char *known_as; /* its name in other libraries, for suggestions */
+	const char *meaning;
+} Option;
+
+/* One entry of an option that names features, kept until there is a layout to find it in. */
+typedef struct FeatureEntry
+{
+	char *name;
+	char *text;
+	double number;
+} FeatureEntry;
+
+typedef struct GivenOptions
+{
+	OptionsCaller caller;
+	uint64 keys; /* a bit for each row of the table */
+	char *reading_json;
+	/* Lists of FeatureEntry. */
+	List *transforms;
+	List *weights;
+	List *fills;
+	List *categorical;
+} GivenOptions;
+
+/* options_table.c */
+extern const Option option_table[]; /* ends with a NULL name */
+extern const Option *find_option(const char *name);
+extern bool is_given(const KmPlan *plan, const char *name);
+extern const char *caller_name(OptionsCaller caller);
+extern char *describe_callers(uint32 callers);
+/* What a value may be, such as "an integer from 1 to 10". */
+extern char *describe_values(const Option *option);
+
+/* options_read.c */
+extern char *json_text(JsonbValue *value);
+extern void read_option(KmPlan *plan, const Option *option, JsonbValue *value);
+extern void read_init_method(KmPlan *plan, const Option *option, JsonbValue *value);
+extern void read_init_centers(KmPlan *plan, const Option *option, JsonbValue *value);
+extern void read_integer_or_auto(KmPlan *plan, const Option *option, JsonbValue *value);
+extern void read_transforms(KmPlan *plan, const Option *option, JsonbValue *value);
+extern void read_feature_weights(KmPlan *plan, const Option *option, JsonbValue *value);
+extern void read_categorical(KmPlan *plan, const Option *option, JsonbValue *value);
+extern void read_missing(KmPlan *plan, const Option *option, JsonbValue *value);
+extern void read_pca(KmPlan *plan, const Option *option, JsonbValue *value);
+extern void read_axes(KmPlan *plan, const Option *option, JsonbValue *value);
+/* Returns false unless the whole text is one finite number. */
+extern bool parse_number(const char *text, double *number);
+
+/* options_rules.c */
+extern void check_combinations(const KmPlan *plan);
+
+#endif
