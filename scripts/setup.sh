@@ -2,6 +2,12 @@
 # Installs what is missing on Debian or Ubuntu.  The other scripts source it, from the top of the
 # checkout.
 
+# Prints the comment at the top of a script, and fails.
+usage() {
+	sed -n '2,/^set /s/^# \?//p' "$1" >&2
+	exit 2
+}
+
 as_root() {
 	if ((EUID == 0)); then "$@"; else sudo "$@"; fi
 }
