@@ -5,6 +5,7 @@
 #ifndef KMEANS_COMPAT_H
 #define KMEANS_COMPAT_H
 
+#include "common/jsonapi.h"
 #include "fmgr.h"
 #include "funcapi.h"
 #include "miscadmin.h"
@@ -51,6 +52,20 @@ InitMaterializedSRF(FunctionCallInfo fcinfo, bits32 flags)
 
 #if PG_VERSION_NUM < 160000
 #define stringToQualifiedNameList(string, escontext) stringToQualifiedNameList(string)
+#endif
+
+/* Callbacks of the JSON parser return nothing before version 16. */
+#if PG_VERSION_NUM < 160000
+#define JsonActionResult void
+#define JSON_ACTION_DONE
+#else
+#define JsonActionResult JsonParseErrorType
+#define JSON_ACTION_DONE JSON_SUCCESS
+#endif
+
+#if PG_VERSION_NUM < 170000
+#define makeJsonLexContextCstringLen(lexer, json, length, encoding, need_escapes)                  \
+	makeJsonLexContextCstringLen((char *) (json), (int) (length), encoding, need_escapes)
 #endif
 
 #endif

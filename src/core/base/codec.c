@@ -1,0 +1,186 @@
+#include "core/base/codec_format.h"
+
+#include <math.h>
+#include <string.h>
+
+#define REALS_BETWEEN_CANCEL_CHECKS (1 << 20)
+
+bool
+km_codec_is_reading(const KmCodec *codec)
+{
+	return codec->is_reading;
+}
+
+KmEnv *
+km_codec_env(const KmCodec *codec)
+{
+	return codec->env;
+}
+
+void
+km_codec_recode_text(KmCodec *codec, char *(*recode)(const char *text))
+{
+	codec->recode = recode;
+}
+
+void
+km_codec_require(KmCodec *codec, bool holds, const char *what)
+{
+	if (!holds)
+		km_fail(codec->env, KM_ERROR_DAMAGED, NULL, "damaged %s: invalid %s", codec->subject, what);
+}
+
+void
+km_codec_reject(KmCodec *codec, const char *name, const char *problem)
+{
+	if (name == NULL)
+		km_fail(codec->env, KM_ERROR_DAMAGED, NULL, "damaged %s: a value %s", codec->subject,
+				problem);
+	km_fail(codec->env, KM_ERROR_DAMAGED, NULL, "damaged %s: field \"%s\" %s", codec->subject, name,
+			problem);
+}
+
+/* These checks run when writing too, so that nothing is stored that cannot be read back. */
+static void
+check_range(KmCodec *codec, const char *name, int64_t value, int64_t low, int64_t high)
+{
+	if (value < low || value > high)
+		km_codec_reject(codec, name, "is out of range");
+}
+
+static void
+check_finite(KmCodec *codec, const char *name, const double *values, int64_t count)
+{
+	for (int64_t i = 0; i < count; i++)
+	{
+		if ((i + 1) % REALS_BETWEEN_CANCEL_CHECKS == 0)
+			km_attend(codec->env);
+		if (isfinite(values[i]))
+			continue;
+		if (codec->is_reading)
+			km_codec_reject(codec, name, "is not finite");
+		km_fail(codec->env, KM_ERROR_RANGE, "Use smaller values or weights.",
+				"overflow in field \"%s\" of the %s", name != NULL ? name : "", codec->subject);
+	}
+}
+
+void
+km_visit_bool(KmCodec *codec, const char *name, bool *value)
+{
+	codec->format->boolean(codec, name, value);
+}
+
+void
+km_visit_int64(KmCodec *codec, const char *name, int64_t *value, int64_t low, int64_t high)
+{
+	codec->format->integer(codec, name, value);
+	check_range(codec, name, *value, low, high);
+}
+
+void
+km_visit_int(KmCodec *codec, const char *name, int *value, int low, int high)
+{
+	int64_t wide = codec->is_reading ? 0 : *value;
+
+	km_visit_int64(codec, name, &wide, low, high);
+	if (codec->is_reading)
+		*value = (int) wide;
+}
+
+void
+km_visit_real(KmCodec *codec, const char *name, double *value)
+{
+	codec->format->real(codec, name, value);
+	check_finite(codec, name, value, 1);
+}
+
+void
+km_visit_reals(KmCodec *codec, const char *name, double **values, int64_t count)
+{
+	check_range(codec, name, count, 0, INT64_MAX);
+	codec->format->reals(codec, name, values, count);
+	check_finite(codec, name, *values, count);
+}
+
+void
+km_visit_optional_reals(KmCodec *codec, const char *name, double **values, int64_t count)
+{
+	if (codec->format->presence(codec, name, !codec->is_reading && *values != NULL))
+		km_visit_reals(codec, name, values, count);
+	else if (codec->is_reading)
+		*values = NULL;
+}
+
+static void
+visit_present_text(KmCodec *codec, const char *name, char **value)
+{
+	if (codec->is_reading)
+	{
+		codec->format->text(codec, name, value);
+		if (codec->recode != NULL)
+			*value = codec->recode(*value);
+	}
+	else
+	{
+		char *text = codec->recode != NULL ? codec->recode(*value) : *value;
+
+		codec->format->text(codec, name, &text);
+	}
+}
+
+void
+km_visit_text(KmCodec *codec, const char *name, char **value)
+{
+	if (codec->format->presence(codec, name, !codec->is_reading && *value != NULL))
+		visit_present_text(codec, name, value);
+	else if (codec->is_reading)
+		*value = NULL;
+}
+
+/* A choice is stored as its label, so that reordering an enum leaves stored models as they are. */
+int
+km_visit_choice(KmCodec *codec, const char *name, int value, const char *const *labels)
+{
+	char *label = codec->is_reading ? NULL : (char *) labels[value];
+
+	codec->format->text(codec, name, &label);
+	if (!codec->is_reading)
+		return value;
+
+	for (int i = 0; labels[i] != NULL; i++)
+	{
+		if (strcmp(labels[i], label) == 0)
+		{
+			km_free(codec->env, label);
+			return i;
+		}
+	}
+	km_codec_reject(codec, name, "has an unknown value");
+}
+
+bool
+km_visit_object(KmCodec *codec, const char *name, bool present)
+{
+	if (!codec->format->presence(codec, name, present))
+		return false;
+	km_attend(codec->env);
+	codec->format->object(codec, name);
+	return true;
+}
+
+void
+km_visit_list(KmCodec *codec, const char *name, int *count, int low, int high)
+{
+	int64_t wide = codec->is_reading ? 0 : *count;
+
+	codec->format->list(codec, name, &wide);
+	check_range(codec, name, wide, low, high);
+	if (codec->is_reading)
+		*count = (int) wide;
+}
+
+void
+km_visit_end(KmCodec *codec)
+{
+	codec->format->end(codec);
+}

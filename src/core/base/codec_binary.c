@@ -1,0 +1,291 @@
+/*
+ * The binary form of the codec.  docs/model-format.md describes the bytes.
+ */
+#include "core/base/codec_format.h"
+
+#include <string.h>
+
+#define WORD_SIZE 8
+#define INITIAL_CAPACITY 1024
+#define WORDS_BETWEEN_CANCEL_CHECKS (1 << 18)
+
+typedef struct BinaryCodec
+{
+	KmCodec base;
+	const uint8_t *input;
+	uint8_t *output;
+	size_t size; /* of the input, or the output's capacity */
+	size_t position;
+} BinaryCodec;
+
+static inline uint64_t
+little_endian(uint64_t word)
+{
+#if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
+	return __builtin_bswap64(word);
+#else
+	return word;
+#endif
+}
+
+/* Writing */
+
+static uint8_t *
+extend(KmCodec *codec, size_t size)
+{
+	BinaryCodec *writer = (BinaryCodec *) codec;
+	size_t start = writer->position;
+
+	if (size > writer->size - start)
+	{
+		uint8_t *larger;
+
+		writer->size += KM_MAX(writer->size, size + INITIAL_CAPACITY);
+		larger = km_alloc(codec->env, writer->size);
+		memcpy(larger, writer->output, start);
+		km_free(codec->env, writer->output);
+		writer->output = larger;
+	}
+	writer->position += size;
+	return writer->output + start;
+}
+
+static inline void
+store_word(uint8_t *target, uint64_t word)
+{
+	word = little_endian(word);
+	memcpy(target, &word, WORD_SIZE);
+}
+
+/* Negative zero is stored as zero, since jsonb could not keep it. */
+static inline void
+store_real(uint8_t *target, double value)
+{
+	uint64_t word = 0;
+
+	if (value != 0)
+		memcpy(&word, &value, WORD_SIZE);
+	store_word(target, word);
+}
+
+static void
+write_boolean(KmCodec *codec, const char *name, bool *value)
+{
+	*extend(codec, 1) = *value;
+}
+
+static bool
+write_presence(KmCodec *codec, const char *name, bool present)
+{
+	write_boolean(codec, name, &present);
+	return present;
+}
+
+static void
+write_integer(KmCodec *codec, const char *name, int64_t *value)
+{
+	store_word(extend(codec, WORD_SIZE), (uint64_t) *value);
+}
+
+static void
+write_real(KmCodec *codec, const char *name, double *value)
+{
+	store_real(extend(codec, WORD_SIZE), *value);
+}
+
+static void
+write_reals(KmCodec *codec, const char *name, double **values, int64_t count)
+{
+	uint8_t *target = extend(codec, (size_t) count * WORD_SIZE);
+	const double *source = *values;
+
+	for (int64_t i = 0; i < count; i++)
+	{
+		if ((i + 1) % WORDS_BETWEEN_CANCEL_CHECKS == 0)
+			km_attend(codec->env);
+		store_real(target + i * WORD_SIZE, source[i]);
+	}
+}
+
+static void
+write_text(KmCodec *codec, const char *name, char **value)
+{
+	size_t size = strlen(*value) + 1;
+
+	memcpy(extend(codec, size), *value, size);
+}
+
+/* Reading */
+
+static size_t
+remaining(const KmCodec *codec)
+{
+	const BinaryCodec *reader = (const BinaryCodec *) codec;
+
+	return reader->size - reader->position;
+}
+
+static const uint8_t *
+take(KmCodec *codec, const char *name, uint64_t count, size_t size)
+{
+	BinaryCodec *reader = (BinaryCodec *) codec;
+	const uint8_t *start = reader->input + reader->position;
+
+	if (count > remaining(codec) / size)
+		km_codec_reject(codec, name, "is cut short");
+	reader->position += count * size;
+	return start;
+}
+
+static inline void
+load_word(const uint8_t *source, void *target)
+{
+	uint64_t word;
+
+	memcpy(&word, source, WORD_SIZE);
+	word = little_endian(word);
+	memcpy(target, &word, WORD_SIZE);
+}
+
+static void
+read_boolean(KmCodec *codec, const char *name, bool *value)
+{
+	uint8_t byte = *take(codec, name, 1, 1);
+
+	if (byte > 1)
+		km_codec_reject(codec, name, "has an invalid flag");
+	*value = byte == 1;
+}
+
+static bool
+read_presence(KmCodec *codec, const char *name, bool present)
+{
+	read_boolean(codec, name, &present);
+	return present;
+}
+
+static void
+read_integer(KmCodec *codec, const char *name, int64_t *value)
+{
+	load_word(take(codec, name, 1, WORD_SIZE), value);
+}
+
+static void
+read_real(KmCodec *codec, const char *name, double *value)
+{
+	load_word(take(codec, name, 1, WORD_SIZE), value);
+}
+
+static void
+read_reals(KmCodec *codec, const char *name, double **values, int64_t count)
+{
+	const uint8_t *source = take(codec, name, (uint64_t) count, WORD_SIZE);
+	double *target = KM_NEW(codec->env, double, count);
+
+	for (int64_t i = 0; i < count; i++)
+	{
+		if ((i + 1) % WORDS_BETWEEN_CANCEL_CHECKS == 0)
+			km_attend(codec->env);
+		load_word(source + i * WORD_SIZE, &target[i]);
+	}
+	*values = target;
+}
+
+static void
+read_text(KmCodec *codec, const char *name, char **value)
+{
+	const char *text = (const char *) take(codec, name, 0, 1);
+	const char *end = memchr(text, '\0', remaining(codec));
+
+	if (end == NULL)
+		km_codec_reject(codec, name, "is cut short");
+	take(codec, name, (uint64_t) (end - text) + 1, 1);
+	*value = km_copy_text(codec->env, text);
+}
+
+static void
+read_list(KmCodec *codec, const char *name, int64_t *count)
+{
+	read_integer(codec, name, count);
+	/* Every element takes at least a byte. */
+	if ((uint64_t) *count > remaining(codec))
+		km_codec_reject(codec, name, "is cut short");
+}
+
+/* Objects and ends leave no mark. */
+
+static void
+visit_object(KmCodec *codec, const char *name)
+{
+}
+
+static void
+visit_end(KmCodec *codec)
+{
+}
+
+static const KmFormat writing = {
+	.presence = write_presence,
+	.boolean = write_boolean,
+	.integer = write_integer,
+	.real = write_real,
+	.reals = write_reals,
+	.text = write_text,
+	.object = visit_object,
+	.list = write_integer,
+	.end = visit_end,
+};
+
+static const KmFormat reading = {
+	.presence = read_presence,
+	.boolean = read_boolean,
+	.integer = read_integer,
+	.real = read_real,
+	.reals = read_reals,
+	.text = read_text,
+	.object = visit_object,
+	.list = read_list,
+	.end = visit_end,
+};
+
+KmCodec *
+km_binary_writer(KmEnv *env, size_t prefix)
+{
+	BinaryCodec *writer = KM_NEW_ZERO(env, BinaryCodec, 1);
+
+	writer->base = (KmCodec){.format = &writing, .env = env, .subject = "result"};
+	writer->size = KM_MAX(prefix, INITIAL_CAPACITY);
+	writer->output = memset(km_alloc(env, writer->size), 0, prefix);
+	writer->position = prefix;
+	return &writer->base;
+}
+
+void *
+km_binary_written(KmCodec *codec, size_t *size)
+{
+	BinaryCodec *writer = (BinaryCodec *) codec;
+	void *bytes = writer->output;
+
+	*size = writer->position;
+	km_free(codec->env, writer);
+	return bytes;
+}
+
+KmCodec *
+km_binary_reader(KmEnv *env, const void *bytes, size_t size, const char *subject)
+{
+	BinaryCodec *reader = KM_NEW_ZERO(env, BinaryCodec, 1);
+
+	reader->base =
+		(KmCodec){.format = &reading, .env = env, .is_reading = true, .subject = subject};
+	reader->input = bytes;
+	reader->size = size;
+	return &reader->base;
+}
+
+void
+km_binary_read(KmCodec *codec)
+{
+	km_codec_require(codec, remaining(codec) == 0, "length");
+	km_free(codec->env, codec);
+}

@@ -1,0 +1,136 @@
+/*
+ * A model's fields, as stored.  docs/model-format.md describes them.
+ */
+#include "core/model/model.h"
+
+#include <limits.h>
+
+#define FORMAT_VERSION 1
+
+/* Squares of differences up to twice this still sum to a finite cost. */
+#define MAX_COORDINATE 1e150
+
+static const char *const format_names[] = {"kmeans.model", NULL};
+
+static const char *const algorithm_names[] = {
+	[KM_ALGORITHM_AUTO] = "auto",           [KM_ALGORITHM_LLOYD] = "lloyd",
+	[KM_ALGORITHM_MINIBATCH] = "minibatch", [KM_ALGORITHM_MEDOIDS] = "medoids",
+	[KM_ALGORITHM_FUZZY] = "fuzzy",         [KM_ALGORITHM_KERNEL] = "kernel",
+	[KM_ALGORITHM_SPECTRAL] = "spectral",   NULL,
+};
+
+static void
+visit_header(KmCodec *codec)
+{
+	int version = FORMAT_VERSION;
+
+	km_visit_choice(codec, "format", 0, format_names);
+	km_visit_int(codec, "format_version", &version, 1, INT_MAX);
+	if (version > FORMAT_VERSION)
+		km_fail(km_codec_env(codec), KM_ERROR_UNSUPPORTED, "Install a newer release of kmeans.",
+				"model has format version %d, but this release reads only up to %d", version,
+				FORMAT_VERSION);
+}
+
+static void
+visit_amount(KmCodec *codec, const char *name, double *value)
+{
+	km_visit_real(codec, name, value);
+	km_codec_require(codec, *value >= 0, name);
+}
+
+static void
+visit_cluster(KmCodec *codec, KmCluster *cluster, int last_id)
+{
+	km_codec_require(codec, km_visit_object(codec, NULL, true), "cluster");
+	km_visit_int(codec, "id", &cluster->id, 1, last_id);
+	km_visit_text(codec, "name", &cluster->name);
+	km_visit_int64(codec, "size", &cluster->summary.size, 0, INT64_MAX / KM_MAX_K);
+	visit_amount(codec, "weight", &cluster->summary.weight);
+	visit_amount(codec, "inertia", &cluster->summary.inertia);
+	visit_amount(codec, "radius", &cluster->summary.radius);
+	visit_amount(codec, "reach", &cluster->summary.reach);
+	km_visit_end(codec);
+}
+
+static void
+visit_clusters(KmCodec *codec, KmModel *model)
+{
+	KmEnv *env = km_codec_env(codec);
+	int *order;
+
+	km_visit_int(codec, "last_id", &model->last_id, 1, INT_MAX);
+	km_visit_list(codec, "clusters", &model->k, 1, KM_MAX_K);
+	if (km_codec_is_reading(codec))
+		model->clusters = KM_NEW_ZERO(env, KmCluster, model->k);
+	for (int i = 0; i < model->k; i++)
+		visit_cluster(codec, &model->clusters[i], model->last_id);
+	km_visit_end(codec);
+
+	order = km_model_id_order(env, model);
+	for (int i = 1; i < model->k; i++)
+		km_codec_require(codec, model->clusters[order[i - 1]].id != model->clusters[order[i]].id,
+						 "cluster id, used twice");
+	km_free(env, order);
+}
+
+static bool
+all_within(const double *values, int64_t count, double limit)
+{
+	for (int64_t i = 0; values != NULL && i < count; i++)
+	{
+		if (fabs(values[i]) > limit)
+			return false;
+	}
+	return true;
+}
+
+static void
+visit_centers(KmCodec *codec, KmModel *model)
+{
+	const KmSpace *space = model->space;
+	int64_t n_cells = (int64_t) model->k * space->dims;
+	int64_t n_encoded = (int64_t) model->k * space->encoded_width;
+
+	km_check_shape(km_codec_env(codec), model->k, space->dims);
+	km_visit_reals(codec, "centers", &model->centers, n_cells);
+	km_codec_require(codec, all_within(model->centers, n_cells, MAX_COORDINATE), "centers");
+
+	km_visit_optional_reals(codec, "encoded_means", &model->encoded_means, n_encoded);
+	km_codec_require(codec,
+					 (model->encoded_means != NULL || space->shape != KM_SPACE_PROJECTED) &&
+						 all_within(model->encoded_means, n_encoded, MAX_COORDINATE),
+					 "encoded_means");
+
+	km_visit_optional_reals(codec, "prices", &model->prices, model->k);
+	km_codec_require(codec, all_within(model->prices, model->k, MAX_COORDINATE * MAX_COORDINATE),
+					 "prices");
+}
+
+void
+km_model_visit(KmCodec *codec, KmModel *model)
+{
+	if (km_codec_is_reading(codec))
+		*model = (KmModel){.space = KM_NEW_ZERO(km_codec_env(codec), KmSpace, 1)};
+
+	visit_header(codec);
+	model->algorithm = km_visit_choice(codec, "algorithm", model->algorithm, algorithm_names);
+	km_visit_text(codec, "options", &model->options);
+	km_visit_int64(codec, "n_rows", &model->n_rows, 0, INT64_MAX / 2);
+	km_visit_int64(codec, "n_skipped", &model->n_skipped, 0, INT64_MAX / 2);
+	visit_amount(codec, "inertia", &model->inertia);
+	km_visit_int(codec, "iterations", &model->iterations, 0, INT_MAX);
+	km_visit_bool(codec, "converged", &model->converged);
+	km_visit_real(codec, "fuzziness", &model->fuzziness);
+	km_codec_require(codec,
+					 model->algorithm == KM_ALGORITHM_FUZZY ? model->fuzziness > 1
+															: model->fuzziness == 0,
+					 "fuzziness");
+
+	km_codec_require(codec, km_visit_object(codec, "space", true), "space");
+	km_space_visit(codec, model->space);
+	km_visit_end(codec);
+
+	visit_clusters(codec, model);
+	visit_centers(codec, model);
+}
