@@ -35,8 +35,8 @@ extern KmPlan *plan_from_options(Jsonb *options, OptionsCaller caller, int k);
 /*
  * The second step, before any row is decoded.  Reads only the features' names and kinds, so one
  * bound plan serves every layout that has those.  Gives the features that the option "categorical"
- * names the kind KM_FEATURE_CATEGORY, fills plan->features, and settles the metric.  Calling it
- * again does no harm.
+ * names the kind KM_FEATURE_CATEGORY, fills plan->features, and settles the metric.  It may be
+ * called again, from any memory context.  For layouts with other names, bind copies of the plan.
  */
 extern void plan_bind(KmPlan *plan, KmLayout *layout);
 

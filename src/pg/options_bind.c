@@ -11,6 +11,7 @@
 #include "pgtime.h"
 #include "utils/builtins.h"
 #include "utils/formatting.h"
+#include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "pg/options_table.h"
@@ -188,25 +189,49 @@ bind_fill(const FeatureEntry *entry, KmFeature *feature, KmFeaturePlan *wishes)
 }
 
 static void
+check_some_feature_counts(const KmFeaturePlan *wishes, int n_features)
+{
+	for (int i = 0; i < n_features; i++)
+	{
+		if (!wishes[i].has_weight || wishes[i].weight > 0)
+			return;
+	}
+	ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("option \"feature_weights\" gives every feature a weight of zero")));
+}
+
+/* Groups of an aggregate mostly bind alike, and then share one copy. */
+static KmFeaturePlan *
+keep_binding(GivenOptions *given, const KmFeaturePlan *wishes, size_t size)
+{
+	if (size != given->binding_size || memcmp(wishes, given->binding, size) != 0)
+	{
+		given->binding =
+			memcpy(MemoryContextAlloc(GetMemoryChunkContext(given), size), wishes, size);
+		given->binding_size = size;
+	}
+	return given->binding;
+}
+
+static void
 bind_features(KmPlan *plan, KmLayout *layout)
 {
-	const GivenOptions *given = plan->given;
-	bool any_counts = false;
+	GivenOptions *given = plan->given;
+	size_t size = sizeof(KmFeaturePlan) * layout->n_features;
+	KmFeaturePlan *wishes;
 
 	if (given->categorical != NIL)
 		bind_entries("categorical", given->categorical, bind_categorical, layout, NULL);
 	if (given->transforms == NIL && given->weights == NIL && given->fills == NIL)
 		return;
 
-	plan->features = palloc0(sizeof(KmFeaturePlan) * layout->n_features);
-	bind_entries("transform", given->transforms, bind_transform, layout, plan->features);
-	bind_entries("feature_weights", given->weights, bind_weight, layout, plan->features);
-	bind_entries("missing", given->fills, bind_fill, layout, plan->features);
-	for (int i = 0; i < layout->n_features; i++)
-		any_counts |= !plan->features[i].has_weight || plan->features[i].weight > 0;
-	if (!any_counts)
-		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-						errmsg("option \"feature_weights\" gives every feature a weight of zero")));
+	wishes = palloc0(size);
+	bind_entries("transform", given->transforms, bind_transform, layout, wishes);
+	bind_entries("feature_weights", given->weights, bind_weight, layout, wishes);
+	bind_entries("missing", given->fills, bind_fill, layout, wishes);
+	check_some_feature_counts(wishes, layout->n_features);
+	plan->features = keep_binding(given, wishes, size);
+	pfree(wishes);
 }
 
 static void

@@ -62,6 +62,12 @@ takes_passes(const KmPlan *plan)
 }
 
 static bool
+takes_passes_or_none(const KmPlan *plan)
+{
+	return takes_passes(plan) || plan->max_iter == 0;
+}
+
+static bool
 seeds_itself(const KmPlan *plan)
 {
 	return plan->init_centers == NULL;
@@ -108,6 +114,9 @@ static const OptionNeed needs_search = {searches,
 										"an algorithm other than \"lloyd\" and \"minibatch\""};
 static const OptionNeed needs_minibatch = {is_minibatch, "algorithm \"minibatch\""};
 static const OptionNeed needs_passes = {takes_passes, "an algorithm other than \"minibatch\""};
+static const OptionNeed needs_passes_or_none = {
+	takes_passes_or_none,
+	"an algorithm other than \"minibatch\", which counts \"epochs\", unless it is 0"};
 static const OptionNeed needs_seeding = {seeds_itself, "\"init_centers\" to be left out"};
 static const OptionNeed needs_fuzzy = {is_fuzzy, "algorithm \"fuzzy\""};
 static const OptionNeed needs_kernel = {is_kernel, "algorithm \"kernel\""};
@@ -131,7 +140,7 @@ const Option option_table[] = {
 	 .callers = FITTERS, .meaning = "The centres to start from, in raw units."},
 	{INTEGER(n_init, 1, 10000), .callers = LEARNERS, .need = &needs_passes, .known_as = "nstart",
 	 .meaning = "How many times to start afresh, keeping the best result."},
-	{INTEGER(max_iter, 0, 1000000), .callers = LEARNERS, .need = &needs_passes,
+	{INTEGER(max_iter, 0, 1000000), .callers = LEARNERS, .need = &needs_passes_or_none,
 	 .meaning = "Most passes over the rows; 0 returns the initial centres."},
 	{NUMBER(tol, 0, 1), .default_text = "0.0001; 1e-7 for lloyd", .callers = LEARNERS,
 	 .need = &needs_passes, .meaning = "Stop once a pass lowers inertia by less than this share."},

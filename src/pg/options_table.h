@@ -63,6 +63,8 @@ typedef struct GivenOptions
 	List *weights;
 	List *fills;
 	List *categorical;
+	KmFeaturePlan *binding; /* the latest result of plan_bind */
+	size_t binding_size;
 } GivenOptions;
 
 /* options_table.c */

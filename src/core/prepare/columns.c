@@ -10,7 +10,7 @@
 
 #include "core/data/rows.h"
 #include "core/prepare/sums.h"
-#include "core/space/domain.h"
+#include "core/space/steps.h"
 
 /* Narrow rows without weights are summed side by side, as rows of about this width. */
 #define WIDE_ROW 64
@@ -88,9 +88,8 @@ moments_about(double pivot, double weight, double sum, double squares)
 
 /* The careful way, for a column that has missing values or a transform. */
 static KmMoments
-measure_column(const KmBatch *batch, size_t width, int column, KmTransform transform)
+measure_column(const KmBatch *batch, const double *values, size_t step)
 {
-	const double *values = batch->points + column;
 	double heaviest = 0;
 	double pivot = 0;
 	double weight = 0;
@@ -99,25 +98,33 @@ measure_column(const KmBatch *batch, size_t width, int column, KmTransform trans
 
 	for (int row = 0; row < batch->n_rows; row++)
 	{
-		if (batch->weights[row] > heaviest && !isnan(values[row * width]))
+		if (batch->weights[row] > heaviest && !isnan(values[row * step]))
 		{
 			heaviest = batch->weights[row];
-			pivot = values[row * width];
+			pivot = values[row * step];
 		}
 	}
-	pivot = km_transform(transform, pivot);
 	for (int row = 0; row < batch->n_rows; row++)
 	{
-		double difference;
+		double difference = values[row * step] - pivot;
 
-		if (isnan(values[row * width]))
+		if (isnan(difference))
 			continue;
-		difference = km_transform(transform, values[row * width]) - pivot;
 		weight += batch->weights[row];
 		sum += batch->weights[row] * difference;
 		squares += batch->weights[row] * difference * difference;
 	}
 	return moments_about(pivot, weight, sum, squares);
+}
+
+static KmMoments
+measure_transformed(const KmBatch *batch, size_t width, int column, KmTransform transform,
+					double *scratch)
+{
+	for (int row = 0; row < batch->n_rows; row++)
+		scratch[row] = batch->points[row * width + column];
+	km_space_steps()->transform(transform, scratch, 1, batch->n_rows);
+	return measure_column(batch, scratch, 1);
 }
 
 /* Returns the batch's weight, and the heaviest row. */
@@ -173,7 +180,7 @@ measure_moments(const Measurement *measurement, const KmBatch *batch, double *sc
 			sum += sums[i];
 			square += squares[i];
 		}
-		moments[column] = isnan(sum) ? measure_column(batch, width, column, KM_TRANSFORM_NONE)
+		moments[column] = isnan(sum) ? measure_column(batch, batch->points + column, width)
 									 : moments_about(pivot[column], weight, sum, square);
 	}
 	return weight;
@@ -235,7 +242,8 @@ measure_batch(void *context, const KmBatch *batch, void *scratch, void *memory)
 		if (feature->n_categories > 0)
 			tally_column(batch, layout->width, column, feature->n_categories, partial.tallies);
 		for (int j = column; transform != KM_TRANSFORM_NONE && j < column + feature->width; j++)
-			partial.transformed[j] = measure_column(batch, layout->width, j, transform);
+			partial.transformed[j] =
+				measure_transformed(batch, layout->width, j, transform, scratch);
 		partial.tallies += feature->n_categories;
 		column += feature->width;
 	}
@@ -326,7 +334,8 @@ km_columns_add(KmColumns *columns, const KmPlan *plan, const KmLayout *layout, c
 	}
 	carve_partial(&carver, &measurement);
 	scan.partial_size = carver.used;
-	scan.scratch_size = sizeof(double) * 3 * layout->width * measurement.abreast;
+	scan.scratch_size =
+		sizeof(double) * KM_MAX(3 * layout->width * measurement.abreast, rows->batch_rows);
 	scan.operations_per_row = (columns->transformed == NULL ? 4.0 : 40.0) * layout->width;
 	km_scan(rows, &scan);
 	km_rows_free(rows);

@@ -4,14 +4,14 @@
 #ifndef KM_DOMAIN_H
 #define KM_DOMAIN_H
 
-#include "core/space/space.h"
+#include "core/space/steps.h"
 
 static inline double
 km_transform(KmTransform transform, double value)
 {
-	if (transform == KM_TRANSFORM_NONE)
-		return value;
-	return transform == KM_TRANSFORM_LOG ? log1p(value) : sqrt(value);
+	if (transform != KM_TRANSFORM_NONE)
+		km_space_steps()->transform(transform, &value, 1, 1);
+	return value;
 }
 
 /* "values" are those of the one feature. */

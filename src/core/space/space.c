@@ -188,21 +188,32 @@ km_space_encode(const KmSpace *space, const double *raw, double *encoded)
 	encode_rows(space, raw, 1, encoded);
 }
 
+/* Vectors run along the longer side of the block. */
 static void
-transform_rows(const KmSpace *space, size_t n_rows, double *rows)
+transform_block(KmTransform transform, double *values, size_t row_step, int n_rows, int width)
+{
+	if (width > n_rows)
+	{
+		for (int row = 0; row < n_rows; row++)
+			km_space_steps()->transform(transform, values + row * row_step, 1, width);
+	}
+	else
+	{
+		for (int column = 0; column < width; column++)
+			km_space_steps()->transform(transform, values + column, row_step, n_rows);
+	}
+}
+
+static void
+transform_rows(const KmSpace *space, int n_rows, double *rows)
 {
 	for (int i = 0; i < space->layout.n_features; i++)
 	{
 		int width = km_feature_encoded_width(&space->layout.features[i]);
 		KmTransform transform = space->transforms[i];
 
-		for (size_t row = 0; transform != KM_TRANSFORM_NONE && row < n_rows; row++)
-		{
-			double *values = rows + row * space->encoded_width;
-
-			for (int j = 0; j < width; j++)
-				values[j] = km_transform(transform, values[j]);
-		}
+		if (transform != KM_TRANSFORM_NONE)
+			transform_block(transform, rows, space->encoded_width, n_rows, width);
 		rows += width;
 	}
 }

@@ -3,6 +3,8 @@
  */
 #include "core/space/space.h"
 
+#include <string.h>
+
 #include "core/space/landmarks.h"
 
 /* Allows for rounding in a mean of values at the limit. */
@@ -26,7 +28,7 @@ scale_index(const char *scale)
 
 	for (int i = KM_SCALE_NONE; km_scale_labels[i] != NULL; i++)
 	{
-		if (scale == km_scale_labels[i])
+		if (scale != NULL && strcmp(scale, km_scale_labels[i]) == 0)
 			index = i;
 	}
 	return index;

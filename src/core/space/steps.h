@@ -5,9 +5,12 @@
 #define KM_STEPS_H
 
 #include "core/simd/dispatch.h"
+#include "core/space/space.h"
 
 typedef struct KmSpaceSteps
 {
+	/* In place, on values that lie "step" apart.  Not for KM_TRANSFORM_NONE.  NaN stays NaN. */
+	void (*transform)(KmTransform kind, double *values, size_t step, int count);
 	/* (value - shift) * factor, by column.  "out" may be "rows". */
 	void (*scale)(const double *rows, int n_rows, int width, const double *shift,
 				  const double *factor, double *out);

@@ -3,14 +3,38 @@
 #include <math.h>
 
 #include "core/linear/matrix.h"
-#include "core/simd/vector.h"
+#include "core/simd/elementary.h"
 
 /* Below this, a sum of squares may have lost digits to underflow. */
 #define TINY_SQUARES 0x1p-900
 /* Up to this width, dividing costs little, and sends every row on an axis to exactly 1. */
 #define MAX_DIVIDED_WIDTH 16
-/* Adding this rounds to an integer, and leaves it in the low bits. */
-#define ROUNDER 0x1.8p52
+
+ALWAYS_INLINE void
+transform_lanes(KmTransform kind, double *values, size_t step, const int n_lanes)
+{
+	Doubles x = {0};
+	Doubles sum;
+
+	for (int lane = 0; lane < n_lanes; lane++)
+		x[lane] = values[lane * step];
+	sum = x + 1;
+	/* The second term gives back the digits of a small x that the sum lost. */
+	x = kind == KM_TRANSFORM_LOG ? doubles_log(sum) + (x - (sum - 1)) / sum : doubles_sqrt(x);
+	for (int lane = 0; lane < n_lanes; lane++)
+		values[lane * step] = x[lane];
+}
+
+static void
+transform(KmTransform kind, double *values, size_t step, int count)
+{
+	int i = 0;
+
+	for (; i + DOUBLE_LANES <= count; i += DOUBLE_LANES)
+		transform_lanes(kind, values + i * step, step, DOUBLE_LANES);
+	for (; i < count; i++)
+		transform_lanes(kind, values + i * step, step, 1);
+}
 
 static void
 scale(const double *rows, int n_rows, int width, const double *shift, const double *factor,
@@ -132,4 +156,4 @@ place_on_globe(const double *places, int n_rows, double *out)
 		place_lanes(places + 2 * row, 1, out + 3 * row);
 }
 
-const KmSpaceSteps KM_SIMD_NAME(km_space_steps) = {scale, normalize, place_on_globe};
+const KmSpaceSteps KM_SIMD_NAME(km_space_steps) = {transform, scale, normalize, place_on_globe};
