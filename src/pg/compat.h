@@ -66,6 +66,7 @@ InitMaterializedSRF(FunctionCallInfo fcinfo, bits32 flags)
 #if PG_VERSION_NUM < 170000
 #define makeJsonLexContextCstringLen(lexer, json, length, encoding, need_escapes)                  \
 	makeJsonLexContextCstringLen((char *) (json), (int) (length), encoding, need_escapes)
+#define INTERVAL_NOT_FINITE(interval) false
 #endif
 
 #endif

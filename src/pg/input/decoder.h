@@ -42,8 +42,9 @@ typedef struct Decoder
 	double weight; /* of the row last read; 1 if there are no weights */
 } Decoder;
 
-/* The plan or the space must outlive the decoder. */
-extern Decoder *decoder_learning(const KmPlan *plan);
+/* The plan or the space must outlive the decoder, which calls plan_bind once it knows the features.
+ */
+extern Decoder *decoder_learning(KmPlan *plan);
 extern Decoder *decoder_matching(const KmSpace *space);
 
 /* Call one of the next three.  Each refuses a type that cannot be a feature. */
@@ -68,6 +69,12 @@ extern void decoder_bind_weight(Decoder *decoder, Column column);
 extern const double *decoder_read(Decoder *decoder, const Datum *values, const bool *nulls);
 extern const double *decoder_read_call(Decoder *decoder, FunctionCallInfo fcinfo);
 
+/*
+ * Whether every column is bound to a number or a numeric array, and any row of these is usable as
+ * it stands if its values are in range (see layout.h).
+ */
+extern bool decoder_is_plain(const Decoder *decoder);
+
 /* For rows that were read when layout.width was "old_width". */
 extern RowMap *decoder_widening(const Decoder *decoder, int old_width);
 
@@ -79,8 +86,9 @@ extern RowMap *decoder_widening(const Decoder *decoder, int old_width);
 extern RowMap *decoder_finish(Decoder *decoder);
 
 /* Between processes of one server.  A received decoder can do all but read. */
+/* "plan" may be NULL for one that is only to be adopted. */
 extern void decoder_send(const Decoder *decoder, StringInfo message);
-extern Decoder *decoder_receive(StringInfo message, const KmPlan *plan);
+extern Decoder *decoder_receive(StringInfo message, KmPlan *plan);
 
 /*
  * Learns what "other" has learnt, so layout.width may grow.  Returns the map for the rows of

@@ -1,0 +1,258 @@
+#include "core/model/predict.h"
+
+#include <math.h>
+
+#define RADIANS_PER_DEGREE (3.14159265358979323846 / 180)
+
+/*
+ * A cluster is tiny if it has one row, or if it is under a tenth of the average and also has under
+ * 1% of the rows or under five.  Rows count by weight, in units of the average row.
+ */
+static double
+find_tiny_weight(const KmModel *model)
+{
+	double n_rows = 0;
+	double total = 0;
+	double largest = 0;
+	double tiny_rows;
+
+	for (int i = 0; i < model->k; i++)
+	{
+		const KmSummary *summary = &model->clusters[i].summary;
+
+		n_rows += (double) summary->size;
+		total += summary->weight;
+		largest = fmax(largest, summary->weight);
+	}
+	if (n_rows == 0)
+		return 0;
+	tiny_rows = fmax(1.5, fmin(n_rows / model->k / 10, fmax(n_rows / 100, 4.5)));
+	/* Some cluster has to be normal. */
+	return fmin(tiny_rows * (total / n_rows), largest);
+}
+
+KmPredictor *
+km_predictor_create(KmEnv *env, const KmModel *model, const KmCenters *centers)
+{
+	KmPredictor *predictor = KM_NEW(env, KmPredictor, 1);
+
+	predictor->model = model;
+	predictor->centers = centers;
+	predictor->point = KM_NEW(env, double, model->space->dims);
+	predictor->costs = KM_NEW(env, double, model->k);
+	predictor->tiny_weight = find_tiny_weight(model);
+	predictor->space_scratch = km_alloc(env, km_space_scratch_size(model->space, 1));
+	predictor->assign_scratch = km_alloc(env, km_assign_scratch_size(centers, 1));
+	return predictor;
+}
+
+static double
+distance_of(const KmPredictor *predictor, double cost)
+{
+	return km_metric_distance(predictor->model->space->metric, cost);
+}
+
+double
+km_predict_distance(const KmPredictor *predictor, const double *point, int index)
+{
+	const KmCenters *centers = predictor->centers;
+
+	return distance_of(predictor,
+					   km_cost(centers->norm, point, km_center(centers, index), centers->dims));
+}
+
+static bool
+is_tiny(const KmPredictor *predictor, int index)
+{
+	return predictor->model->clusters[index].summary.weight < predictor->tiny_weight;
+}
+
+static int
+nearest_normal(KmPredictor *predictor, const double *point)
+{
+	const double *costs = predictor->costs;
+	int best = 0;
+
+	km_costs(predictor->centers, point, predictor->costs);
+	for (int i = 1; i < predictor->model->k; i++)
+		if (!is_tiny(predictor, i) && (is_tiny(predictor, best) || costs[i] < costs[best]))
+			best = i;
+	return best;
+}
+
+double
+km_predict_anomaly(KmPredictor *predictor, const double *point, int index)
+{
+	const KmSummary *summary;
+	double distance;
+
+	if (is_tiny(predictor, index))
+		index = nearest_normal(predictor, point);
+	summary = &predictor->model->clusters[index].summary;
+	if (summary->size == 0)
+		return NAN;
+	distance = km_predict_distance(predictor, point, index);
+	if (summary->reach == 0)
+		return distance == 0 ? 0 : INFINITY;
+	return distance / summary->reach;
+}
+
+double
+km_predict_margin(KmPredictor *predictor, const double *point, int index)
+{
+	double other_cost = INFINITY;
+	double own;
+	double other;
+
+	if (predictor->model->k == 1)
+		return NAN;
+	km_costs(predictor->centers, point, predictor->costs);
+	for (int i = 0; i < predictor->model->k; i++)
+		if (i != index)
+			other_cost = KM_MIN(other_cost, predictor->costs[i]);
+	own = distance_of(predictor, predictor->costs[index]);
+	other = distance_of(predictor, other_cost);
+	return own == other ? 0 : (other - own) / fmax(own, other);
+}
+
+static bool
+ranks_after(const KmNeighbor *a, const KmNeighbor *b)
+{
+	return a->rank_cost != b->rank_cost ? a->rank_cost > b->rank_cost : a->index > b->index;
+}
+
+/* Puts "entry" in place of the root, in a heap whose root ranks last. */
+static void
+replace_root(KmNeighbor *heap, int size, KmNeighbor entry)
+{
+	int parent = 0;
+
+	for (int child = 1; child < size; child = 2 * parent + 1)
+	{
+		if (child + 1 < size && ranks_after(&heap[child + 1], &heap[child]))
+			child++;
+		if (!ranks_after(&heap[child], &entry))
+			break;
+		heap[parent] = heap[child];
+		parent = child;
+	}
+	heap[parent] = entry;
+}
+
+static void
+select_best(const KmPredictor *predictor, int count, KmNeighbor *best)
+{
+	const double *prices = predictor->centers->prices;
+
+	for (int i = 0; i < count; i++)
+		best[i] = (KmNeighbor){.index = KM_MAX_K, .rank_cost = INFINITY};
+	for (int i = 0; i < predictor->model->k; i++)
+	{
+		KmNeighbor entry = {i, predictor->costs[i] + (prices == NULL ? 0 : prices[i]), 0, 0};
+
+		if (!ranks_after(&entry, &best[0]))
+			replace_root(best, count, entry);
+	}
+	for (int size = count - 1; size > 0; size--)
+	{
+		KmNeighbor last = best[0];
+
+		replace_root(best, size, best[size]);
+		best[size] = last;
+	}
+}
+
+/* Relative to the least cost, so that no power overflows.  Centres at a cost of 0 take all. */
+static double
+fuzzy_pull(double cost, double least_cost, double fuzziness)
+{
+	double ratio;
+
+	if (cost == least_cost)
+		return 1;
+	ratio = least_cost / cost;
+	return fuzziness == 2 ? ratio : pow(ratio, 1 / (fuzziness - 1));
+}
+
+static void
+set_fuzzy_memberships(const KmPredictor *predictor, int count, KmNeighbor *neighbors)
+{
+	const double *costs = predictor->costs;
+	double fuzziness = predictor->model->fuzziness;
+	double least = costs[neighbors[0].index];
+	double total = 0;
+
+	for (int i = 0; i < predictor->model->k; i++)
+		total += fuzzy_pull(costs[i], least, fuzziness);
+	for (int i = 0; i < count; i++)
+		neighbors[i].membership = fuzzy_pull(costs[neighbors[i].index], least, fuzziness) / total;
+}
+
+void
+km_predict_nearest(KmPredictor *predictor, const double *point, int count, KmNeighbor *neighbors)
+{
+	km_costs(predictor->centers, point, predictor->costs);
+	select_best(predictor, count, neighbors);
+	for (int i = 0; i < count; i++)
+		neighbors[i].distance = distance_of(predictor, predictor->costs[neighbors[i].index]);
+	if (predictor->model->fuzziness > 0)
+		set_fuzzy_memberships(predictor, count, neighbors);
+	else
+		neighbors[0].membership = 1;
+}
+
+/* The haversine of an arc is a sum of two terms: one for longitude, and one for latitude. */
+static void
+split_arc(const double *from, const double *to, double *parts)
+{
+	double east = sin((to[0] - from[0]) * RADIANS_PER_DEGREE / 2);
+	double north = sin((to[1] - from[1]) * RADIANS_PER_DEGREE / 2);
+
+	parts[0] = cos(from[1] * RADIANS_PER_DEGREE) * cos(to[1] * RADIANS_PER_DEGREE) * east * east;
+	parts[1] = north * north;
+}
+
+static void
+split_cost(KmEnv *env, const KmModel *model, int index, const KmExplanation *explanation)
+{
+	const KmSpace *space = model->space;
+	double *parts = explanation->shares;
+	const double *center = model->centers + (size_t) index * space->dims;
+
+	if (space->shape == KM_SPACE_PROJECTED)
+	{
+		double *scaled = KM_NEW(env, double, space->encoded_width);
+
+		km_space_scale(space, explanation->center, scaled);
+		center = scaled;
+	}
+	km_space_scale(space, explanation->values, parts);
+	for (int i = 0; i < space->encoded_width; i++)
+	{
+		double difference = fabs(parts[i] - center[i]);
+
+		parts[i] = space->metric == KM_METRIC_MANHATTAN ? difference : difference * difference;
+	}
+}
+
+KmExplanation
+km_predict_explain(KmEnv *env, const KmModel *model, const double *raw, int index)
+{
+	int width = model->space->encoded_width;
+	double *cells = KM_NEW(env, double, 3 * (size_t) width);
+	KmExplanation explanation = {cells, cells + width, cells + 2 * (size_t) width};
+	double total = 0;
+
+	km_space_encode(model->space, raw, explanation.values);
+	km_model_encoded_center(model, index, explanation.center);
+	if (model->space->metric == KM_METRIC_HAVERSINE)
+		split_arc(explanation.values, explanation.center, explanation.shares);
+	else
+		split_cost(env, model, index, &explanation);
+
+	for (int i = 0; i < width; i++)
+		total += explanation.shares[i];
+	for (int i = 0; total > 0 && i < width; i++)
+		explanation.shares[i] /= total;
+	return explanation;
+}

@@ -1,0 +1,83 @@
+/*
+ * What a model says about one point.
+ */
+#ifndef KM_PREDICT_H
+#define KM_PREDICT_H
+
+#include "core/model/model.h"
+
+/* Scratch space, and what follows from the model alone.  For one thread at a time. */
+typedef struct KmPredictor
+{
+	const KmModel *model;
+	const KmCenters *centers;
+	double *point;
+	double *costs;
+	double tiny_weight; /* a cluster that weighs less does not count as normal */
+	void *space_scratch;
+	void *assign_scratch;
+} KmPredictor;
+
+/* "centers" is km_model_centers of the model.  Both must outlive the predictor. */
+extern KmPredictor *km_predictor_create(KmEnv *env, const KmModel *model, const KmCenters *centers);
+
+/* A checked raw row in the model's space.  Valid until the next call, and as long as "raw" is. */
+static inline const double *
+km_predictor_place(KmPredictor *predictor, const double *raw)
+{
+	const KmSpace *space = predictor->model->space;
+
+	if (space->shape == KM_SPACE_IDENTITY)
+		return raw;
+	km_space_apply(space, raw, 1, predictor->space_scratch, predictor->point);
+	return predictor->point;
+}
+
+/* The index of the point's centre. */
+static inline int
+km_predict(KmPredictor *predictor, const double *point)
+{
+	int32_t index;
+
+	km_assign(predictor->centers, point, 1, predictor->assign_scratch, &index, NULL);
+	return index;
+}
+
+/* Below, "index" is what km_predict gave for the point. */
+
+extern double km_predict_distance(const KmPredictor *predictor, const double *point, int index);
+
+/*
+ * The distance over the cluster's reach.  A point of a tiny cluster is scored against the nearest
+ * cluster that is not.  NaN if that cluster never had a row.
+ */
+extern double km_predict_anomaly(KmPredictor *predictor, const double *point, int index);
+
+/* The silhouette with centres in place of rows, from -1 to 1.  NaN if there is only one centre. */
+extern double km_predict_margin(KmPredictor *predictor, const double *point, int index);
+
+typedef struct KmNeighbor
+{
+	int index;
+	double rank_cost; /* with the price */
+	double distance;
+	double membership;
+} KmNeighbor;
+
+/* The "count" best centres, from 1 to k of them, best first.  The first is km_predict's. */
+extern void km_predict_nearest(KmPredictor *predictor, const double *point, int count,
+							   KmNeighbor *neighbors);
+
+/* Each array is an encoded row (see space.h). */
+typedef struct KmExplanation
+{
+	double *values;
+	double *center;
+	double *shares; /* of the cost; they add up to 1, or are all 0 on the centre itself */
+} KmExplanation;
+
+/* In a projected space the shares are those of the difference from the cluster's mean. */
+extern KmExplanation km_predict_explain(KmEnv *env, const KmModel *model, const double *raw,
+										int index);
+
+#endif

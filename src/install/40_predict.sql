@@ -1,0 +1,74 @@
+
+-- Functions of a model and a point.
+
+CREATE FUNCTION point_support(internal) RETURNS internal
+	AS 'MODULE_PATHNAME', 'kmeans_point_support' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION point_support(internal) IS
+	'planner support for the functions of a model and a point';
+
+-- Each function has five declarations over one C function:
+--
+-- * A model is a value or a name.
+-- * A point has any type.  An untyped parameter cannot become "any", so it may also be text.
+-- * A call by name is PARALLEL RESTRICTED, since the table might be temporary.  Where it is not,
+--   point_support puts the function's PARALLEL SAFE twin in its place.
+--
+-- None is STRICT, because a model may fill in a missing value.
+DO $$
+DECLARE
+	f record;
+	form record;
+	signature text;
+BEGIN
+	FOR f IN
+		SELECT * FROM (VALUES
+			('predict', true, '', 'integer',
+			 'the id of the cluster that a point belongs to'),
+			('predict_name', true, '', 'text',
+			 'the name of the cluster that a point belongs to, or else its id'),
+			('distance', true, '', 'float8',
+			 'the distance from a point to the centre of its cluster'),
+			('anomaly_score', true, '', 'float8',
+			 'how unusual a point is: above 1, it lies farther out than 99% of its cluster did'),
+			('score', true,
+			 ', OUT cluster_id integer, OUT name text, OUT distance float8'
+			 ', OUT anomaly_score float8, OUT margin float8', 'record',
+			 'the cluster, distance, anomaly score and margin of a point'),
+			('nearest', false, ' DEFAULT NULL',
+			 'TABLE (rank integer, cluster_id integer, distance float8, membership float8) ROWS 5',
+			 'the n best clusters for a point, or all of them, best first'),
+			('explain', true, '',
+			 'TABLE (feature text, category text, value float8, center float8, share float8) ROWS 10',
+			 'what each feature adds to the distance from a point to the centre of its cluster')
+		) AS functions (name, is_variadic, signature_end, result, description)
+	LOOP
+		FOR form IN
+			SELECT * FROM (VALUES
+				('', 'model', false, 'IMMUTABLE PARALLEL SAFE'),
+				('', 'model', true, 'IMMUTABLE PARALLEL SAFE'),
+				('', 'model_ref', false, 'STABLE PARALLEL RESTRICTED'),
+				('', 'model_ref', true, 'STABLE PARALLEL RESTRICTED'),
+				('_parallel', 'model_ref', false, 'STABLE PARALLEL SAFE')
+			) AS forms (suffix, model_type, is_untyped, labels)
+		LOOP
+			signature := format('kmeans.%I(model kmeans.%I, %s',
+				f.name || form.suffix, form.model_type,
+				CASE
+					WHEN f.is_variadic AND form.is_untyped THEN 'VARIADIC "point" text[]'
+					WHEN f.is_variadic THEN 'VARIADIC "point" "any"'
+					WHEN form.is_untyped THEN '"point" text, n bigint'
+					ELSE '"point" "any", n bigint'
+				END);
+			EXECUTE format(
+				'CREATE FUNCTION %s%s) RETURNS %s AS ''MODULE_PATHNAME'', %L '
+				'LANGUAGE C %s COST 20 SUPPORT kmeans.point_support',
+				signature, f.signature_end, f.result, 'kmeans_' || f.name, form.labels);
+			EXECUTE format('COMMENT ON FUNCTION %s) IS %L', signature,
+				CASE form.suffix
+					WHEN '' THEN f.description
+					ELSE format('internal: what the planner turns %s into for a parallel plan', f.name)
+				END);
+		END LOOP;
+	END LOOP;
+END
+$$;

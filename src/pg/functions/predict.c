@@ -1,0 +1,243 @@
+/*
+ * The SQL functions that say something about one point.  Each serves a model value and a name.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "utils/builtins.h"
+#include "utils/tuplestore.h"
+
+#include "pg/compat.h"
+#include "pg/functions/predictor.h"
+#include "pg/host.h"
+
+/* Reads a point that is all the arguments after the model.  Returns NULL if the result is. */
+static inline Predictor *
+read_call(FunctionCallInfo fcinfo)
+{
+	Predictor *predictor = predictor_for_call(fcinfo, PG_NARGS() - 1);
+
+	return predictor_read(predictor, fcinfo) ? predictor : NULL;
+}
+
+static inline int
+center_index(const Predictor *predictor)
+{
+	return km_predict(predictor->core, predictor->point);
+}
+
+PG_FUNCTION_INFO_V1(kmeans_predict);
+Datum
+kmeans_predict(PG_FUNCTION_ARGS)
+{
+	Predictor *predictor = read_call(fcinfo);
+
+	if (predictor == NULL)
+		PG_RETURN_NULL();
+	PG_RETURN_INT32(predictor->model->clusters[center_index(predictor)].id);
+}
+
+static Datum
+name_or_id(const KmCluster *cluster)
+{
+	char id[MAXINT8LEN + 1];
+
+	if (cluster->name != NULL)
+		return CStringGetTextDatum(cluster->name);
+	pg_ltoa(cluster->id, id);
+	return CStringGetTextDatum(id);
+}
+
+PG_FUNCTION_INFO_V1(kmeans_predict_name);
+Datum
+kmeans_predict_name(PG_FUNCTION_ARGS)
+{
+	Predictor *predictor = read_call(fcinfo);
+
+	if (predictor == NULL)
+		PG_RETURN_NULL();
+	return name_or_id(&predictor->model->clusters[center_index(predictor)]);
+}
+
+PG_FUNCTION_INFO_V1(kmeans_distance);
+Datum
+kmeans_distance(PG_FUNCTION_ARGS)
+{
+	Predictor *predictor = read_call(fcinfo);
+
+	if (predictor == NULL)
+		PG_RETURN_NULL();
+	PG_RETURN_FLOAT8(
+		km_predict_distance(predictor->core, predictor->point, center_index(predictor)));
+}
+
+static Datum
+number_or_null(double number, bool *is_null)
+{
+	*is_null = isnan(number);
+	return Float8GetDatum(number);
+}
+
+PG_FUNCTION_INFO_V1(kmeans_anomaly_score);
+Datum
+kmeans_anomaly_score(PG_FUNCTION_ARGS)
+{
+	Predictor *predictor = read_call(fcinfo);
+
+	if (predictor == NULL)
+		PG_RETURN_NULL();
+	return number_or_null(
+		km_predict_anomaly(predictor->core, predictor->point, center_index(predictor)),
+		&fcinfo->isnull);
+}
+
+static TupleDesc
+result_columns(Predictor *predictor, FunctionCallInfo fcinfo)
+{
+	if (predictor->extra == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(fcinfo->flinfo->fn_mcxt);
+		TupleDesc columns;
+
+		if (get_call_result_type(fcinfo, NULL, &columns) != TYPEFUNC_COMPOSITE)
+			elog(ERROR, "return type must be a row type");
+		predictor->extra = BlessTupleDesc(columns);
+		MemoryContextSwitchTo(caller);
+	}
+	return predictor->extra;
+}
+
+PG_FUNCTION_INFO_V1(kmeans_score);
+Datum
+kmeans_score(PG_FUNCTION_ARGS)
+{
+	Predictor *predictor = read_call(fcinfo);
+	Datum values[5];
+	bool nulls[5] = {false};
+	int index;
+
+	if (predictor == NULL)
+		PG_RETURN_NULL();
+	index = center_index(predictor);
+	values[0] = Int32GetDatum(predictor->model->clusters[index].id);
+	values[1] = name_or_id(&predictor->model->clusters[index]);
+	values[2] = Float8GetDatum(km_predict_distance(predictor->core, predictor->point, index));
+	values[3] =
+		number_or_null(km_predict_anomaly(predictor->core, predictor->point, index), &nulls[3]);
+	values[4] =
+		number_or_null(km_predict_margin(predictor->core, predictor->point, index), &nulls[4]);
+	return HeapTupleGetDatum(heap_form_tuple(result_columns(predictor, fcinfo), values, nulls));
+}
+
+static void
+put_result(FunctionCallInfo fcinfo, Datum *values, bool *nulls)
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+
+	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+}
+
+PG_FUNCTION_INFO_V1(kmeans_nearest);
+Datum
+kmeans_nearest(PG_FUNCTION_ARGS)
+{
+	Predictor *predictor = predictor_for_call(fcinfo, 1);
+	int64 wanted = PG_ARGISNULL(2) ? KM_MAX_K : PG_GETARG_INT64(2);
+	KmNeighbor *neighbors;
+	int count;
+
+	if (wanted < 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("n must not be negative")));
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
+	if (!predictor_read(predictor, fcinfo) || wanted == 0)
+		return (Datum) 0;
+
+	count = (int) Min(wanted, predictor->model->k);
+	neighbors = palloc(sizeof(KmNeighbor) * count);
+	km_predict_nearest(predictor->core, predictor->point, count, neighbors);
+	for (int i = 0; i < count; i++)
+	{
+		Datum values[4] = {
+			Int32GetDatum(i + 1),
+			Int32GetDatum(predictor->model->clusters[neighbors[i].index].id),
+			Float8GetDatum(neighbors[i].distance),
+			Float8GetDatum(neighbors[i].membership),
+		};
+		bool nulls[4] = {false};
+
+		put_result(fcinfo, values, nulls);
+	}
+	return (Datum) 0;
+}
+
+static void
+put_explanation(FunctionCallInfo fcinfo, const char *feature, const char *category, double value,
+				double center, double share)
+{
+	Datum values[5] = {
+		CStringGetTextDatum(feature), category == NULL ? (Datum) 0 : CStringGetTextDatum(category),
+		Float8GetDatum(value),        Float8GetDatum(center),
+		Float8GetDatum(share),
+	};
+	bool nulls[5] = {[1] = category == NULL};
+
+	put_result(fcinfo, values, nulls);
+}
+
+/* One row for all of a category's columns, about the one that the point has. */
+static void
+explain_category(FunctionCallInfo fcinfo, const char *name, const KmFeature *feature,
+				 const KmExplanation *explanation, int first)
+{
+	const char *category = NULL;
+	double center = 0;
+	double share = 0;
+
+	for (int code = 0; code < feature->n_categories; code++)
+	{
+		share += explanation->shares[first + code];
+		if (explanation->values[first + code] != 0)
+		{
+			category = feature->categories[code];
+			center = explanation->center[first + code];
+		}
+	}
+	put_explanation(fcinfo, name, category, 1, center, share);
+}
+
+PG_FUNCTION_INFO_V1(kmeans_explain);
+Datum
+kmeans_explain(PG_FUNCTION_ARGS)
+{
+	Predictor *predictor = read_call(fcinfo);
+	const KmLayout *layout;
+	KmExplanation explanation;
+	KmEnv *env;
+	int column = 0;
+
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
+	if (predictor == NULL)
+		return (Datum) 0;
+
+	env = host_env_here();
+	layout = &predictor->model->space->layout;
+	explanation =
+		km_predict_explain(env, predictor->model, predictor->raw, center_index(predictor));
+	for (int i = 0; i < layout->n_features; i++)
+	{
+		const KmFeature *feature = &layout->features[i];
+
+		if (feature->kind == KM_FEATURE_CATEGORY)
+			explain_category(fcinfo, km_feature_label(layout, i).text, feature,
+							 &explanation, column);
+		else
+			for (int cell = 0; cell < feature->width; cell++)
+				put_explanation(fcinfo, km_feature_label(layout, i).text, NULL,
+								explanation.values[column + cell],
+								explanation.center[column + cell],
+								explanation.shares[column + cell]);
+		column += km_feature_encoded_width(feature);
+	}
+	return (Datum) 0;
+}

@@ -1,0 +1,43 @@
+/*
+ * What the functions that take a model and a point share: the model, or its name, is the first
+ * argument, and the point follows it.
+ */
+#ifndef KM_PREDICTOR_H
+#define KM_PREDICTOR_H
+
+#include "core/model/predict.h"
+#include "pg/catalog/resolver.h"
+#include "pg/input/decoder.h"
+
+typedef struct Predictor
+{
+	/* Of the row that predictor_read last accepted. */
+	const KmModel *model;
+	KmPredictor *core;
+	const double *raw;
+	const double *point; /* in the model's space */
+
+	void *extra; /* the calling function's own, since this takes its fn_extra */
+
+	/* Private. */
+	int n_point_arguments;
+	ModelResolver *resolver;
+	uint64 serial;
+	Decoder *decoder;
+	struct DecoderCache *others;
+} Predictor;
+
+extern Predictor *predictor_create(FunctionCallInfo fcinfo, int n_point_arguments);
+
+static inline Predictor *
+predictor_for_call(FunctionCallInfo fcinfo, int n_point_arguments)
+{
+	Predictor *predictor = fcinfo->flinfo->fn_extra;
+
+	return predictor != NULL ? predictor : predictor_create(fcinfo, n_point_arguments);
+}
+
+/* Returns false if the result is NULL: there is no model, or training would skip the point. */
+extern bool predictor_read(Predictor *predictor, FunctionCallInfo fcinfo);
+
+#endif

@@ -1,0 +1,35 @@
+/*
+ * Categories: the text that stands for a value, and its code within a feature.
+ */
+#ifndef KM_CATEGORY_H
+#define KM_CATEGORY_H
+
+#include "pg/input/value.h"
+
+/*
+ * Text, an enum's label, or a boolean or number written in one way whatever its type.  "data" is
+ * NULL for NaN.
+ */
+extern Bytes value_category(Value value, Subject subject);
+
+/* Remembers labels, in the current memory context. */
+extern struct EnumLabels *enum_labels_create(void);
+
+/* Finds a feature's categories by text.  Start with all zeros, and again after reordering them. */
+typedef struct CategoryIndex
+{
+	int n_lookups;
+	int n_indexed;
+	int n_slots;
+	int16 *slots; /* a code plus 1, or 0 */
+} CategoryIndex;
+
+/* Returns the code, or KM_UNSEEN_CATEGORY.  Categories may have been appended since the last call.
+ */
+extern int category_find(CategoryIndex *index, MemoryContext context, const KmFeature *feature,
+						 Bytes text);
+
+/* Raises an error for a feature whose categories are all numbers, blanks aside. */
+extern void refuse_numeric_text(Subject subject);
+
+#endif

@@ -1,0 +1,135 @@
+/*
+ * What the parts of the decoder share.
+ *
+ * point.c brings every form of point to a list of values, features.c writes such a list into a raw
+ * row, and decoder.c accepts or skips that row.  learn.c grows the layout meanwhile.
+ */
+#ifndef KM_DECODER_STATE_H
+#define KM_DECODER_STATE_H
+
+#include <math.h>
+
+#include "utils/typcache.h"
+
+#include "pg/input/category.h"
+#include "pg/input/decoder.h"
+
+typedef struct FeatureState
+{
+	int offset;       /* in a raw row */
+	bool has_kind;    /* false while JSON has shown only nulls */
+	bool has_width;   /* false while a vector has been only NULL */
+	bool is_filled;   /* a row that lacks it is kept */
+	bool is_declared; /* a category by its type or by the option, so it may hold numbers */
+	int widened_to;   /* layout.width just after this feature grew; or 0 */
+	int64 n_missing;  /* among the skipped rows */
+	CategoryIndex index;
+	Bytes new_category; /* of the row being read; added only if that row is kept */
+} FeatureState;
+
+/* Where a value comes from. */
+typedef struct Field
+{
+	ValueType type;
+	int index;  /* among the columns, the arguments or a row's attributes */
+	int offset; /* within a row value that has no NULL; see RowType */
+} Field;
+
+typedef enum InputForm
+{
+	INPUT_FIELDS, /* one value per field */
+	INPUT_ROW,    /* one composite value; the fields are its attributes */
+	INPUT_PACKED  /* one value of JSON, text or text[], which may hold several */
+} InputForm;
+
+/* The type of the row value last read. */
+typedef struct RowType
+{
+	Oid oid;
+	int32 typmod;
+	TupleDesc columns;
+	TypeCacheEntry *entry; /* NULL for a record, whose columns never change */
+	uint64 identifier;
+	bool has_offsets; /* whether every field is a plain number at a fixed place */
+	Datum *datums;
+	bool *nulls;
+} RowType;
+
+typedef struct DecoderState
+{
+	Decoder public;
+	MemoryContext context;
+	KmPlan *plan;         /* if it learns */
+	const KmSpace *space; /* if it matches */
+	KmEnv *env;           /* only if rows need the checks of the plan or the space */
+	FeatureState *features;
+	double *row;
+	bool has_new_categories;
+
+	InputForm input;
+	int point_index;      /* of the one value, unless the input is fields */
+	bool is_row_literal;  /* the point is written as ROW(...) */
+	bool has_plain_cells; /* each field is a plain number, and one cell of the row */
+	int n_fields;
+	Field *fields;
+	Value *values; /* one per field */
+	RowType row_type;
+
+	char *weight_name;
+	Field weight;
+
+	/* Other reasons for skipping than a missing feature. */
+	int64 n_null_points;
+	int64 n_missing_weights;
+	int64 n_zero_vectors;
+} DecoderState;
+
+static inline Subject
+feature_subject(const DecoderState *state, int feature)
+{
+	return (Subject){&state->public.layout, feature};
+}
+
+static inline bool
+cell_is_in_range(double cell)
+{
+	return fabs(cell) <= KM_MAX_MAGNITUDE;
+}
+
+/* decoder.c */
+
+/* Takes the fields' types and places from the columns.  A learner's first fields are its features.
+ */
+extern void bind_fields(DecoderState *state, const Column *columns, int n_columns);
+/* Sets public.weight, which is NaN for a missing one. */
+extern void read_weight(DecoderState *state, const Datum *values, const bool *nulls);
+/* Each returns state->row, or NULL after counting the row as skipped. */
+extern const double *accept_row(DecoderState *state, bool is_in_range);
+extern const double *read_values(DecoderState *state, const Value *values, int n_values);
+extern const double *read_fields(DecoderState *state, const Datum *datums, const bool *nulls);
+extern const double *skip_null_point(DecoderState *state);
+
+/* point.c */
+
+extern const double *read_point(DecoderState *state, Datum point, bool is_null);
+
+/* features.c */
+
+/* Writes every cell of state->row, with NaN for a missing value. */
+extern void write_features(DecoderState *state, const Value *values, int n_values);
+extern _Noreturn void refuse_length(Subject subject, int length);
+extern char *list_features(const KmLayout *layout);
+
+/* learn.c */
+
+/* "names" and each name may be NULL.  A form of FORM_JSONB says that the kind is not yet known. */
+extern void start_layout(DecoderState *state, const char *const *names, const ValueForm *forms,
+						 int n_features);
+/* For a layout that is in place: makes state->features and state->row, and applies the options. */
+extern void prepare_features(DecoderState *state);
+extern void learn_kind(DecoderState *state, int feature, KmFeatureKind kind);
+/* May move state->row, but keeps the cells of the features before this one. */
+extern void learn_width(DecoderState *state, int feature, int width);
+extern int learn_category(DecoderState *state, int feature, Bytes text);
+
+#endif

@@ -1,0 +1,248 @@
+/*
+ * Writing a list of values into a raw row.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
+
+#include "pg/input/decoder_state.h"
+#include "pg/input/vector.h"
+
+#define MAX_LISTED_FEATURES 20
+
+static const char *
+describe_kind(KmFeatureKind kind)
+{
+	switch (kind)
+	{
+		case KM_FEATURE_BOOLEAN:
+			return "a boolean";
+		case KM_FEATURE_TIME:
+			return "a date or timestamp";
+		case KM_FEATURE_INTERVAL:
+			return "an interval";
+		case KM_FEATURE_VECTOR:
+			return "an array or vector of numbers";
+		case KM_FEATURE_GEOGRAPHY:
+			return "a longitude and a latitude";
+		case KM_FEATURE_CATEGORY:
+			return "a category";
+		default:
+			return "a number";
+	}
+}
+
+static void
+refuse_kind(Subject subject, Value value)
+{
+	KmFeatureKind kind = subject.layout->features[subject.feature].kind;
+
+	ereport(ERROR, (errcode(ERRCODE_DATATYPE_MISMATCH),
+					errmsg("%s needs %s, not %s", subject_label(subject), describe_kind(kind),
+						   value.type->form == FORM_JSON_ARRAY
+							   ? "a JSON array"
+							   : psprintf("a value of type %s", format_type_be(value.type->oid))),
+					kind == KM_FEATURE_CATEGORY ? errhint("Cast it to text.") : 0));
+}
+
+void
+refuse_length(Subject subject, int length)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_ARRAY_SUBSCRIPT_ERROR),
+			 errmsg_plural("%s has %d element, but should have %d",
+						   "%s has %d elements, but should have %d", length, subject_label(subject),
+						   length, subject.layout->features[subject.feature].width)));
+}
+
+char *
+list_features(const KmLayout *layout)
+{
+	StringInfoData list;
+
+	initStringInfo(&list);
+	for (int i = 0; i < Min(layout->n_features, MAX_LISTED_FEATURES); i++)
+	{
+		const KmFeature *feature = &layout->features[i];
+
+		appendStringInfoString(&list, i > 0 ? ", " : "");
+		if (feature->name == NULL)
+			appendStringInfoString(&list, describe_kind(feature->kind));
+		else
+			appendStringInfo(&list, "\"%s\"", feature->name);
+		if (feature->width > 1)
+			appendStringInfo(&list, " (%d numbers)", feature->width);
+	}
+	if (layout->n_features > MAX_LISTED_FEATURES)
+		appendStringInfo(&list, " and %d more", layout->n_features - MAX_LISTED_FEATURES);
+	return list.data;
+}
+
+static void
+refuse_count(const KmLayout *layout, int count)
+{
+	if (layout->n_features == 1 && layout->width > 1)
+		refuse_length((Subject){layout, 0}, count);
+	ereport(ERROR, (errcode(ERRCODE_ARRAY_SUBSCRIPT_ERROR),
+					errmsg_plural("the point has %d value, but should have %d",
+								  "the point has %d values, but should have %d", count, count,
+								  count > layout->n_features ? layout->width : layout->n_features),
+					errdetail("The features are %s.", list_features(layout))));
+}
+
+static void
+write_missing(double *cells, int width)
+{
+	for (int i = 0; i < width; i++)
+		cells[i] = NAN;
+}
+
+static double
+category_cell(DecoderState *state, int index, Value value)
+{
+	const KmFeature *feature = &state->public.layout.features[index];
+	FeatureState *known = &state->features[index];
+	Bytes text;
+	int code;
+
+	if (value.type->form > FORM_BOOLEAN && form_kind(value.type->form) != KM_FEATURE_CATEGORY)
+		refuse_kind(feature_subject(state, index), value);
+	text = value_category(value, feature_subject(state, index));
+	if (text.data == NULL)
+		return NAN;
+	code = category_find(&known->index, state->context, feature, text);
+	if (code != KM_UNSEEN_CATEGORY || state->space != NULL)
+		return code;
+
+	known->new_category = text;
+	state->has_new_categories = true;
+	return feature->n_categories;
+}
+
+/* A number or a boolean fits any feature: a time is given in seconds, as centres give it. */
+static double
+number_cell(Subject subject, Value value)
+{
+	KmFeatureKind kind = subject.layout->features[subject.feature].kind;
+	ValueForm form = value.type->form;
+
+	if (form_is_text(form))
+		return parse_scalar(value_text(value), kind, subject);
+	if (form > FORM_INTERVAL || (form > FORM_BOOLEAN && form_kind(form) != kind))
+		refuse_kind(subject, value);
+	return scalar_number(form, value.datum);
+}
+
+static void
+write_vector(DecoderState *state, int index, Value value)
+{
+	const KmFeature *feature = &state->public.layout.features[index];
+	FeatureState *known = &state->features[index];
+	Subject subject = feature_subject(state, index);
+	OpenVector vector;
+
+	vector_open(value, subject, &vector);
+	if (vector.length == VECTOR_IS_MISSING)
+	{
+		write_missing(state->row + known->offset, feature->width);
+		return;
+	}
+	if (!known->has_width)
+		learn_width(state, index, vector.length);
+	if (vector.length != feature->width)
+		refuse_length(subject, vector.length);
+	vector_read(&vector, subject, state->row + known->offset);
+}
+
+static void
+write_feature(DecoderState *state, int index, Value value)
+{
+	const KmFeature *feature = &state->public.layout.features[index];
+	const FeatureState *known = &state->features[index];
+	Subject subject = feature_subject(state, index);
+
+	if (!value.is_null && form_is_json(value.type->form))
+		value = json_root(value_jsonb(value), subject);
+	if (value.is_null)
+	{
+		write_missing(state->row + known->offset, feature->width);
+		return;
+	}
+	if (!known->has_kind)
+		learn_kind(state, index, form_kind(value.type->form));
+
+	if (feature->kind == KM_FEATURE_CATEGORY)
+		state->row[known->offset] = category_cell(state, index, value);
+	else if (form_is_vector(value.type->form))
+		write_vector(state, index, value);
+	else if (form_is_text(value.type->form) && text_is_list(value_text(value)))
+		write_vector(state, index, parse_list(value_text(value), FLOAT8OID, subject));
+	else if (feature->width == 1 && known->has_width)
+		state->row[known->offset] = number_cell(subject, value);
+	else
+		refuse_kind(subject, value);
+}
+
+/* One value for each cell. */
+static void
+write_cells(DecoderState *state, const Value *values)
+{
+	const KmLayout *layout = &state->public.layout;
+
+	for (int i = 0; i < layout->n_features; i++)
+	{
+		int offset = state->features[i].offset;
+
+		if (layout->features[i].width == 1)
+			write_feature(state, i, values[offset]);
+		else
+			for (int cell = offset; cell < offset + layout->features[i].width; cell++)
+				state->row[cell] = values[cell].is_null
+									   ? NAN
+									   : number_cell(feature_subject(state, i), values[cell]);
+	}
+}
+
+/* One vector for the whole row. */
+static void
+write_spread(DecoderState *state, Value value)
+{
+	const KmLayout *layout = &state->public.layout;
+	Subject subject = {NULL};
+	OpenVector vector;
+
+	vector_open(value, subject, &vector);
+	if (vector.length == VECTOR_IS_MISSING)
+	{
+		write_missing(state->row, layout->width);
+		return;
+	}
+	if (vector.length != layout->width)
+		refuse_count(layout, vector.length);
+	vector_read(&vector, subject, state->row);
+
+	for (int i = 0; i < layout->n_features; i++)
+	{
+		double *cell = &state->row[state->features[i].offset];
+
+		if (layout->features[i].kind == KM_FEATURE_CATEGORY)
+			*cell = category_cell(state, i, number_value(*cell));
+	}
+}
+
+void
+write_features(DecoderState *state, const Value *values, int n_values)
+{
+	const KmLayout *layout = &state->public.layout;
+
+	if (n_values == layout->n_features)
+		for (int i = 0; i < n_values; i++)
+			write_feature(state, i, values[i]);
+	else if (state->space != NULL && n_values == 1 && form_is_vector(values[0].type->form))
+		write_spread(state, values[0]);
+	else if (state->space != NULL && n_values == layout->width)
+		write_cells(state, values);
+	else
+		refuse_count(layout, n_values);
+}

@@ -1,0 +1,375 @@
+/*
+ * Bringing together what decoders have learnt, and the maps that keep their rows right.
+ */
+#include "postgres.h"
+
+#include "libpq/pqformat.h"
+#include "mb/pg_wchar.h"
+
+#include "pg/input/decoder_state.h"
+
+/* A map that leaves every cell missing. */
+static RowMap *
+create_map(int old_width, int new_width)
+{
+	RowMap *map = palloc(sizeof(RowMap));
+
+	map->old_width = old_width;
+	map->new_width = new_width;
+	map->origins = palloc(sizeof(int) * new_width);
+	map->codes = palloc0(sizeof(int *) * new_width);
+	for (int i = 0; i < new_width; i++)
+		map->origins[i] = -1;
+	return map;
+}
+
+static void
+map_cells(RowMap *map, int old_offset, int new_offset, int width)
+{
+	for (int i = 0; i < width; i++)
+		map->origins[new_offset + i] = old_offset + i;
+}
+
+/* Takes "codes", and returns whether they change any. */
+static bool
+map_codes(RowMap *map, int offset, int *codes, int n_codes)
+{
+	for (int code = 0; code < n_codes; code++)
+	{
+		if (codes[code] != code)
+		{
+			map->codes[offset] = codes;
+			return true;
+		}
+	}
+	pfree(codes);
+	return false;
+}
+
+RowMap *
+decoder_widening(const Decoder *decoder, int old_width)
+{
+	const DecoderState *state = (const DecoderState *) decoder;
+	RowMap *map = create_map(old_width, decoder->layout.width);
+	int old_offset = 0;
+
+	for (int i = 0; old_width > 0 && i < decoder->layout.n_features; i++)
+	{
+		int width = decoder->layout.features[i].width;
+
+		if (state->features[i].widened_to > old_width)
+			old_offset++;
+		else
+		{
+			map_cells(map, old_offset, state->features[i].offset, width);
+			old_offset += width;
+		}
+	}
+	return map;
+}
+
+static int
+compare_texts(const void *a, const void *b)
+{
+	return strcmp(*(char *const *) a, *(char *const *) b);
+}
+
+/* By bytes, so that the order does not depend on a collation.  Returns the new code of each. */
+static int *
+sort_categories(KmFeature *feature, CategoryIndex *index)
+{
+	int count = feature->n_categories;
+	char **arrived = palloc(sizeof(char *) * count);
+	int *codes = palloc(sizeof(int) * count);
+
+	memcpy(arrived, feature->categories, sizeof(char *) * count);
+	qsort(feature->categories, count, sizeof(char *), compare_texts);
+	for (int code = 0; code < count; code++)
+	{
+		char **place =
+			bsearch(&arrived[code], feature->categories, count, sizeof(char *), compare_texts);
+
+		codes[code] = (int) (place - feature->categories);
+	}
+	pfree(arrived);
+	if (index->slots != NULL)
+		pfree(index->slots);
+	*index = (CategoryIndex){0};
+	return codes;
+}
+
+RowMap *
+decoder_finish(Decoder *decoder)
+{
+	DecoderState *state = (DecoderState *) decoder;
+	RowMap *map = NULL;
+	bool changes = false;
+
+	for (int i = 0; state->plan != NULL && i < decoder->layout.n_features; i++)
+	{
+		KmFeature *feature = &decoder->layout.features[i];
+		FeatureState *known = &state->features[i];
+
+		if (feature->n_categories == 0)
+			continue;
+		if (!known->is_declared)
+			refuse_numeric_text(feature_subject(state, i));
+		if (map == NULL)
+			map = decoder_widening(decoder, decoder->layout.width);
+		changes |= map_codes(map, known->offset, sort_categories(feature, &known->index),
+							 feature->n_categories);
+	}
+	decoder->revision += changes;
+	return changes ? map : NULL;
+}
+
+static void
+send_text(StringInfo message, const char *text)
+{
+	pq_sendbyte(message, text != NULL);
+	if (text != NULL)
+		appendBinaryStringInfo(message, text, (int) strlen(text) + 1);
+}
+
+void
+decoder_send(const Decoder *decoder, StringInfo message)
+{
+	const DecoderState *state = (const DecoderState *) decoder;
+
+	pq_sendint32(message, decoder->layout.n_features);
+	for (int i = 0; i < decoder->layout.n_features; i++)
+	{
+		const KmFeature *feature = &decoder->layout.features[i];
+
+		send_text(message, feature->name);
+		pq_sendint32(message, feature->kind);
+		pq_sendint32(message, feature->width);
+		pq_sendint32(message, feature->n_categories);
+		for (int code = 0; code < feature->n_categories; code++)
+			send_text(message, feature->categories[code]);
+	}
+	for (int i = 0; i < decoder->layout.n_features; i++)
+	{
+		pq_sendbyte(message, state->features[i].has_kind);
+		pq_sendbyte(message, state->features[i].has_width);
+		pq_sendbyte(message, state->features[i].is_declared);
+		pq_sendint64(message, state->features[i].n_missing);
+	}
+	pq_sendbyte(message, decoder->is_weighted);
+	send_text(message, state->weight_name);
+	pq_sendint64(message, decoder->n_skipped);
+	pq_sendint64(message, state->n_null_points);
+	pq_sendint64(message, state->n_missing_weights);
+	pq_sendint64(message, state->n_zero_vectors);
+}
+
+static void
+require_sound(bool holds)
+{
+	if (!holds)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_BINARY_REPRESENTATION),
+						errmsg("invalid description of features")));
+}
+
+static int
+receive_int(StringInfo message, int low, int high)
+{
+	int value = (int) pq_getmsgint(message, sizeof(int32));
+
+	require_sound(value >= low && value <= high);
+	return value;
+}
+
+static char *
+receive_text(StringInfo message)
+{
+	char *text;
+
+	if (pq_getmsgbyte(message) == 0)
+		return NULL;
+	require_sound(memchr(message->data + message->cursor, 0, message->len - message->cursor) !=
+				  NULL);
+	text = pstrdup(pq_getmsgrawstring(message));
+	pg_verifymbstr(text, (int) strlen(text), false);
+	return text;
+}
+
+static void
+receive_feature(StringInfo message, KmFeature *feature)
+{
+	bool is_category;
+	bool is_vector;
+
+	feature->name = receive_text(message);
+	feature->kind = receive_int(message, 0, KM_FEATURE_CATEGORY);
+	is_category = feature->kind == KM_FEATURE_CATEGORY;
+	is_vector = feature->kind == KM_FEATURE_VECTOR || feature->kind == KM_FEATURE_GEOGRAPHY;
+	feature->width = receive_int(message, 1, is_vector ? KM_MAX_DIMS : 1);
+	/* A model's categories may include one for missing values. */
+	feature->n_categories = receive_int(message, 0, is_category ? KM_MAX_CATEGORIES + 1 : 0);
+	if (feature->n_categories > 0)
+		feature->categories = palloc(sizeof(char *) * feature->n_categories);
+	for (int code = 0; code < feature->n_categories; code++)
+	{
+		feature->categories[code] = receive_text(message);
+		require_sound(feature->categories[code] != NULL);
+	}
+}
+
+Decoder *
+decoder_receive(StringInfo message, KmPlan *plan)
+{
+	Decoder *decoder = decoder_learning(plan);
+	DecoderState *state = (DecoderState *) decoder;
+	KmLayout *layout = &decoder->layout;
+
+	layout->n_features = receive_int(message, 0, KM_MAX_DIMS);
+	layout->features = palloc0(sizeof(KmFeature) * layout->n_features);
+	for (int i = 0; i < layout->n_features; i++)
+	{
+		receive_feature(message, &layout->features[i]);
+		layout->width += layout->features[i].width;
+		require_sound(layout->width <= 2 * KM_MAX_DIMS);
+	}
+	if (layout->n_features > 0)
+		prepare_features(state);
+	for (int i = 0; i < layout->n_features; i++)
+	{
+		FeatureState *feature = &state->features[i];
+
+		feature->has_kind = pq_getmsgbyte(message) != 0;
+		feature->has_width = pq_getmsgbyte(message) != 0;
+		feature->is_declared = pq_getmsgbyte(message) != 0;
+		feature->n_missing = pq_getmsgint64(message);
+		require_sound(feature->has_width ? feature->has_kind : layout->features[i].width == 1);
+	}
+	decoder->is_weighted = pq_getmsgbyte(message) != 0;
+	state->weight_name = receive_text(message);
+	decoder->n_skipped = pq_getmsgint64(message);
+	state->n_null_points = pq_getmsgint64(message);
+	state->n_missing_weights = pq_getmsgint64(message);
+	state->n_zero_vectors = pq_getmsgint64(message);
+	return decoder;
+}
+
+/* Takes the names and kinds.  Widths and categories are learnt as from any other decoder. */
+static void
+copy_features(DecoderState *state, const DecoderState *other)
+{
+	KmLayout *layout = &state->public.layout;
+
+	layout->width = layout->n_features = other->public.layout.n_features;
+	layout->features =
+		MemoryContextAllocZero(state->context, sizeof(KmFeature) * layout->n_features);
+	for (int i = 0; i < layout->n_features; i++)
+	{
+		const KmFeature *theirs = &other->public.layout.features[i];
+
+		if (theirs->name != NULL)
+			layout->features[i].name = MemoryContextStrdup(state->context, theirs->name);
+		layout->features[i].kind = theirs->kind;
+		layout->features[i].width = 1;
+	}
+	prepare_features(state);
+	for (int i = 0; i < layout->n_features; i++)
+	{
+		state->features[i].has_kind = other->features[i].has_kind;
+		state->features[i].has_width = false;
+		state->features[i].is_declared = other->features[i].is_declared;
+	}
+	state->public.revision++;
+}
+
+static bool
+have_same_features(const KmLayout *a, const KmLayout *b)
+{
+	if (a->n_features != b->n_features)
+		return false;
+	for (int i = 0; i < a->n_features; i++)
+	{
+		const char *ours = a->features[i].name;
+		const char *theirs = b->features[i].name;
+
+		if (ours == NULL || theirs == NULL ? ours != theirs : !km_names_equal_folded(ours, theirs))
+			return false;
+	}
+	return true;
+}
+
+static void
+adopt_shape(DecoderState *state, const DecoderState *other, int index)
+{
+	const KmFeature *ours = &state->public.layout.features[index];
+	const KmFeature *theirs = &other->public.layout.features[index];
+	Subject subject = feature_subject(state, index);
+
+	if (!other->features[index].has_kind)
+		return;
+	if (!state->features[index].has_kind)
+		learn_kind(state, index, theirs->kind);
+	if (ours->kind != theirs->kind)
+		ereport(ERROR, (errcode(ERRCODE_DATATYPE_MISMATCH),
+						errmsg("%s holds values of different types", subject_label(subject))));
+
+	if (!other->features[index].has_width)
+		return;
+	if (!state->features[index].has_width)
+		learn_width(state, index, theirs->width);
+	if (ours->width != theirs->width)
+		refuse_length(subject, theirs->width);
+}
+
+static int *
+adopt_categories(DecoderState *state, int index, const KmFeature *theirs)
+{
+	int *codes = palloc(sizeof(int) * theirs->n_categories);
+
+	for (int code = 0; code < theirs->n_categories; code++)
+	{
+		Bytes text = {theirs->categories[code], strlen(theirs->categories[code])};
+
+		codes[code] = category_find(&state->features[index].index, state->context,
+									&state->public.layout.features[index], text);
+		if (codes[code] == KM_UNSEEN_CATEGORY)
+			codes[code] = learn_category(state, index, text);
+	}
+	return codes;
+}
+
+RowMap *
+decoder_adopt(Decoder *decoder, const Decoder *other_decoder)
+{
+	DecoderState *state = (DecoderState *) decoder;
+	const DecoderState *other = (const DecoderState *) other_decoder;
+	const KmLayout *theirs = &other_decoder->layout;
+	RowMap *map;
+	bool changes;
+
+	if (theirs->n_features == 0)
+		return NULL;
+	if (decoder->layout.n_features == 0)
+		copy_features(state, other);
+	if (!have_same_features(&decoder->layout, theirs))
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_COLUMN),
+						errmsg("the points do not all have the same fields"),
+						errdetail("Some have %s. Others have %s.", list_features(&decoder->layout),
+								  list_features(theirs))));
+	if (state->space != NULL)
+		return NULL;
+	for (int i = 0; i < theirs->n_features; i++)
+		adopt_shape(state, other, i);
+
+	map = create_map(theirs->width, decoder->layout.width);
+	changes = theirs->width != decoder->layout.width;
+	for (int i = 0; i < theirs->n_features; i++)
+	{
+		const KmFeature *feature = &theirs->features[i];
+		int offset = state->features[i].offset;
+
+		if (other->features[i].has_width)
+			map_cells(map, other->features[i].offset, offset, feature->width);
+		changes |=
+			map_codes(map, offset, adopt_categories(state, i, feature), feature->n_categories);
+	}
+	return changes ? map : NULL;
+}

@@ -1,0 +1,64 @@
+#include "postgres.h"
+
+#include <math.h>
+
+#include "pg/input/row_map.h"
+
+#define CELLS_PER_STEP 16384
+
+static inline double
+cell_at(const void *cells, KmCellType type, int64 position)
+{
+	if (type == KM_CELL_DOUBLE)
+		return ((const double *) cells)[position];
+	if (type == KM_CELL_FLOAT)
+		return ((const float *) cells)[position];
+	return ((const uint8 *) cells)[position];
+}
+
+void
+row_map_apply(const RowMap *map, const void *cells, KmCellType type, int64 n_rows, double *rows)
+{
+	for (int64 row = 0; row < n_rows; row++)
+	{
+		for (int i = 0; i < map->new_width; i++)
+		{
+			int origin = map->origins[i];
+			double cell = origin < 0 ? NAN : cell_at(cells, type, row * map->old_width + origin);
+
+			*rows++ = map->codes[i] == NULL || isnan(cell) ? cell : map->codes[i][(int) cell];
+		}
+	}
+}
+
+KmStore *
+row_map_store(const RowMap *map, KmStore *store)
+{
+	int step = (int) Min(store->n_rows, Max(1, CELLS_PER_STEP / map->new_width));
+	int64_t *positions = palloc(sizeof(int64_t) * step);
+	double *old_rows = palloc(sizeof(double) * step * map->old_width);
+	double *new_rows = palloc(sizeof(double) * step * map->new_width);
+	double *weights = palloc(sizeof(double) * step);
+	KmStore *mapped;
+
+	km_store_seal(store);
+	mapped = km_store_create(store->env, map->new_width, store->is_weighted);
+	for (int64 first = 0; first < store->n_rows; first += step)
+	{
+		int count = (int) Min(step, store->n_rows - first);
+
+		km_attend(store->env);
+		for (int i = 0; i < count; i++)
+			positions[i] = first + i;
+		km_store_fetch(store, positions, count, old_rows, weights);
+		row_map_apply(map, old_rows, KM_CELL_DOUBLE, count, new_rows);
+		km_store_append(mapped, new_rows, KM_CELL_DOUBLE, store->is_weighted ? weights : NULL,
+						count);
+	}
+	km_store_free(store);
+	pfree(positions);
+	pfree(old_rows);
+	pfree(new_rows);
+	pfree(weights);
+	return mapped;
+}

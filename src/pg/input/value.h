@@ -1,0 +1,154 @@
+/*
+ * The types that can be a feature, and how one value of each becomes numbers or a category.
+ */
+#ifndef KM_VALUE_H
+#define KM_VALUE_H
+
+#include "utils/jsonb.h"
+
+#include "core/space/layout.h"
+
+#define WHITESPACE " \t\r\n"
+
+typedef enum ValueForm
+{
+	/* Plain numbers: passed by value, and converted by a cast. */
+	FORM_FLOAT8,
+	FORM_FLOAT4,
+	FORM_INT2,
+	FORM_INT4,
+	FORM_INT8,
+
+	FORM_NUMERIC,
+	FORM_MONEY,
+	FORM_BOOLEAN,
+	FORM_DATE,
+	FORM_TIMESTAMP,
+	FORM_TIME_OF_DAY,
+	FORM_INTERVAL,
+
+	FORM_TEXT,
+	FORM_PADDED_TEXT,
+	FORM_CSTRING, /* a name, an untyped literal, or a string out of JSON */
+	FORM_ENUM,
+
+	FORM_ARRAY,
+	FORM_POINT,
+	FORM_VECTOR,
+	FORM_HALFVEC,
+	FORM_SPARSEVEC,
+	FORM_GEOMETRY,
+	FORM_GEOGRAPHY,
+	FORM_JSON_ARRAY, /* a JsonbContainer */
+
+	/* These are read as whatever they hold: see json_root. */
+	FORM_JSONB,
+	FORM_JSON,
+
+	FORM_TEXT_ARRAY, /* a list of untyped values: a point, but never a feature */
+	FORM_UNSUPPORTED
+} ValueForm;
+
+/* A domain is described as its base type. */
+typedef struct ValueType
+{
+	ValueForm form;
+	ValueForm element; /* of an array */
+	Oid oid;
+	bool checks_srid;          /* whether all PostGIS points must have the SRID of the first */
+	int32 srid;                /* -1 before that */
+	struct EnumLabels *labels; /* of an enum */
+} ValueType;
+
+typedef struct Value
+{
+	ValueType *type;
+	Datum datum;
+	bool is_null;
+} Value;
+
+/* Whose value it is, for messages. */
+typedef struct Subject
+{
+	const KmLayout *layout; /* NULL for a value that holds a whole point */
+	int feature;
+} Subject;
+
+extern const char *subject_label(Subject subject);
+
+/* May allocate in the current memory context. */
+extern ValueType value_type(Oid oid);
+/* What a feature that holds such values is, unless the user says otherwise. */
+extern KmFeatureKind form_kind(ValueForm form);
+
+static inline bool
+form_is_plain(ValueForm form)
+{
+	return form <= FORM_INT8;
+}
+
+static inline bool
+form_is_text(ValueForm form)
+{
+	return form >= FORM_TEXT && form <= FORM_CSTRING;
+}
+
+static inline bool
+form_is_vector(ValueForm form)
+{
+	return form >= FORM_ARRAY && form <= FORM_JSON_ARRAY;
+}
+
+static inline bool
+form_is_json(ValueForm form)
+{
+	return form == FORM_JSONB || form == FORM_JSON;
+}
+
+static inline double
+plain_number(ValueForm form, Datum datum)
+{
+	if (form == FORM_FLOAT8)
+		return DatumGetFloat8(datum);
+	if (form == FORM_FLOAT4)
+		return DatumGetFloat4(datum);
+	if (form == FORM_INT4)
+		return DatumGetInt32(datum);
+	return form == FORM_INT8 ? (double) DatumGetInt64(datum) : DatumGetInt16(datum);
+}
+
+/* For the forms up to FORM_INTERVAL.  An infinite time is an infinite number. */
+extern double scalar_number(ValueForm form, Datum datum);
+
+/* Reads text as a number, boolean, time or interval. */
+extern double parse_scalar(const char *text, KmFeatureKind kind, Subject subject);
+/* Whether it begins as an array, a JSON array or a point is written. */
+extern bool text_is_list(const char *text);
+/* Reads such text.  An array's elements get the given type. */
+extern Value parse_list(const char *text, Oid element_type, Subject subject);
+extern bool text_is_number(const char *text);
+
+/* Not terminated. */
+typedef struct Bytes
+{
+	const char *data;
+	size_t size;
+} Bytes;
+
+/* What follows a varlena's length word, decompressed, at any alignment. */
+extern Bytes varlena_bytes(Datum datum);
+
+/* For the text forms. */
+extern Bytes text_bytes(Value value);
+extern char *value_text(Value value);
+
+extern Value text_value(const char *text);
+extern Value number_value(double number);
+/* An object is an error. */
+extern Value json_value(const JsonbValue *json, Subject subject);
+/* Text is parsed. */
+extern Jsonb *value_jsonb(Value value);
+/* The scalar or array that it holds. */
+extern Value json_root(Jsonb *jsonb, Subject subject);
+
+#endif

@@ -1,0 +1,31 @@
+/*
+ * Values that hold several numbers: arrays, points, and the types of pgvector and PostGIS.
+ */
+#ifndef KM_INPUT_VECTOR_H
+#define KM_INPUT_VECTOR_H
+
+#include "core/formats/pgvector.h"
+#include "core/formats/postgis.h"
+#include "pg/input/value.h"
+
+/* Opened, so that the length is known before the numbers are read. */
+typedef struct OpenVector
+{
+	int length;        /* VECTOR_IS_MISSING for an empty geometry */
+	const char *cells; /* if the numbers lie side by side in one plain form; else NULL */
+	ValueForm cell_form;
+
+	/* Private. */
+	Value value;
+	KmPgvector pgvector;
+	KmGeoPoint point;
+} OpenVector;
+
+#define VECTOR_IS_MISSING (-1)
+
+/* "value" is not NULL, and has a vector form.  Do not copy "vector". */
+extern void vector_open(Value value, Subject subject, OpenVector *vector);
+/* A NULL element becomes NaN. */
+extern void vector_read(const OpenVector *vector, Subject subject, double *cells);
+
+#endif
