@@ -20,7 +20,10 @@ transform_lanes(KmTransform kind, double *values, size_t step, const int n_lanes
 		x[lane] = values[lane * step];
 	sum = x + 1;
 	/* The second term gives back the digits of a small x that the sum lost. */
-	x = kind == KM_TRANSFORM_LOG ? doubles_log(sum) + (x - (sum - 1)) / sum : doubles_sqrt(x);
+	if (kind == KM_TRANSFORM_LOG)
+		x = doubles_log(sum) + (x - (sum - 1)) / sum;
+	else
+		x = doubles_sqrt(x);
 	for (int lane = 0; lane < n_lanes; lane++)
 		values[lane * step] = x[lane];
 }
