@@ -1,6 +1,6 @@
 /*
- * exp and log on vectors, for *.simd.c files.  Unlike the C library's, they give equal bits on every
- * system.  The relative error is below 1e-14.
+ * exp and log on vectors, for *.simd.c files.  Unlike the C library's, they give equal bits on
+ * every system.  The relative error is below 1e-14.
  */
 #ifndef KM_ELEMENTARY_H
 #define KM_ELEMENTARY_H

@@ -9,6 +9,15 @@
 #include "core/simd/vector.h"
 
 #define SWEEP_VECTORS 4
+#define VECTOR_AT(array, index) (*(Doubles *) ((array) + (index)))
+
+/* Eight running sums, added up thus, give equal bits for any number of lanes. */
+ALWAYS_INLINE double
+sum_of_eight(const double *sums)
+{
+	return ((sums[0] + sums[4]) + (sums[2] + sums[6])) +
+		   ((sums[1] + sums[5]) + (sums[3] + sums[7]));
+}
 
 typedef enum SweepTerm
 {

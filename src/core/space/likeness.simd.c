@@ -11,14 +11,12 @@
 #define MAX_COST 1e300
 #define MAX_POLYNOMIAL_BASE 1e20
 
-#define AT(array, index) (*(Doubles *) ((array) + (index)))
-
 ALWAYS_INLINE void
 sweep_landmarks(SweepTerm term, const KmLandmarks *landmarks, const double *input, double *values)
 {
 	sweep(term, input, landmarks->input_dims, landmarks->places, landmarks->count, landmarks->count,
 		  values);
-	AT(values, landmarks->count) = doubles_of(INFINITY);
+	VECTOR_AT(values, landmarks->count) = doubles_of(INFINITY);
 }
 
 static void
@@ -26,7 +24,7 @@ compare_rbf(const KmLandmarks *landmarks, const double *input, double *values)
 {
 	sweep_landmarks(SWEEP_SQUARED, landmarks, input, values);
 	for (int i = 0; i < landmarks->count; i += DOUBLE_LANES)
-		AT(values, i) = doubles_exp(AT(values, i) * -landmarks->gamma);
+		VECTOR_AT(values, i) = doubles_exp(VECTOR_AT(values, i) * -landmarks->gamma);
 }
 
 static void
@@ -37,10 +35,10 @@ compare_polynomial(const KmLandmarks *landmarks, const double *input, double *va
 	sweep_landmarks(SWEEP_PRODUCT, landmarks, input, values);
 	for (int i = 0; i < landmarks->count; i += DOUBLE_LANES)
 	{
-		Doubles base = AT(values, i) * landmarks->gamma + 1;
+		Doubles base = VECTOR_AT(values, i) * landmarks->gamma + 1;
 
 		base = doubles_max(doubles_select(base < limit, base, limit), -limit);
-		AT(values, i) = base * base * base;
+		VECTOR_AT(values, i) = base * base * base;
 	}
 }
 
@@ -51,10 +49,10 @@ value_of_rank(double *values, int count, int rank)
 	Doubles best = doubles_of(INFINITY);
 	double result = INFINITY;
 
-	AT(values, count) = best;
+	VECTOR_AT(values, count) = best;
 	for (int i = 0; i < count; i += DOUBLE_LANES)
 	{
-		Doubles these = AT(values, i);
+		Doubles these = VECTOR_AT(values, i);
 		Longs within = {0};
 
 		for (int j = 0; j < count; j++)
@@ -77,8 +75,8 @@ bound_neighbors(const KmLandmarks *landmarks, KmLikenessScratch *scratch)
 		Doubles least = doubles_of(INFINITY);
 
 		for (int i = group; i < landmarks->count; i += n_groups)
-			least = doubles_min(least, AT(scratch->values, i));
-		AT(scratch->minima, group) = least;
+			least = doubles_min(least, VECTOR_AT(scratch->values, i));
+		VECTOR_AT(scratch->minima, group) = least;
 	}
 	return value_of_rank(scratch->minima, n_groups, landmarks->n_neighbors);
 }
@@ -92,7 +90,7 @@ gather_within(KmLikenessScratch *scratch, int count, double bound)
 	for (int i = 0; i < count; i += DOUBLE_LANES)
 	{
 		/* A lane of doubles is two lanes of the mask. */
-		uint32_t bits = mask_bits((Ints) (AT(scratch->values, i) <= bound)) & 0x5555;
+		uint32_t bits = mask_bits((Ints) (VECTOR_AT(scratch->values, i) <= bound)) & 0x5555;
 
 		for (; bits != 0; bits &= bits - 1)
 			scratch->landmarks[n_kept++] = i + __builtin_ctz(bits) / 2;
@@ -105,8 +103,8 @@ gather_within(KmLikenessScratch *scratch, int count, double bound)
 }
 
 /*
- * The scale is the row's own distance to its farthest neighbour, so dense and sparse regions link up
- * alike.  Landmarks that tie with that neighbour count too.
+ * The scale is the row's own distance to its farthest neighbour, so dense and sparse regions link
+ * up alike.  Landmarks that tie with that neighbour count too.
  */
 static int
 compare_neighbors(const KmLandmarks *landmarks, const double *input, KmLikenessScratch *scratch)
@@ -131,7 +129,8 @@ compare_neighbors(const KmLandmarks *landmarks, const double *input, KmLikenessS
 	}
 	horizon = KM_MAX(horizon, 1 / MAX_COST);
 	for (int i = 0; i < n_kept; i += DOUBLE_LANES)
-		AT(values, i) = doubles_exp((nearest - AT(values, i)) * (NEIGHBOR_DECAY / horizon));
+		VECTOR_AT(values, i) =
+			doubles_exp((nearest - VECTOR_AT(values, i)) * (NEIGHBOR_DECAY / horizon));
 	return n_kept;
 }
 

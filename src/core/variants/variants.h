@@ -1,6 +1,6 @@
 /*
- * The relatives of k-means.  Each is a method (a KmData whose pass weighs or assigns rows in its own
- * way) or a space, so all share the seeding, the refinement loop and the assignment.
+ * The relatives of k-means.  Each is a method (a KmData whose pass weighs or assigns rows in its
+ * own way) or a space, so all share the seeding, the refinement loop and the assignment.
  */
 #ifndef KM_VARIANTS_H
 #define KM_VARIANTS_H
@@ -12,6 +12,12 @@
  * the metric's norm, and with prices under size limits.
  */
 extern KmTrainer km_variant_trainer(const KmPlan *plan);
+
+/*
+ * Under size limits, makes km_scan split the rows that a model was trained on within those limits,
+ * even where that parts equal points.  Else it does nothing.
+ */
+extern void km_pin_rows(const KmPlan *plan, const KmRows *rows, KmCenters *centers);
 
 /* For a kernel or spectral plan, ends a fitted space with landmarks.  Else it does nothing. */
 extern void km_fit_landmarks(KmEnv *env, const KmPlan *plan, const KmStore *store, KmSpace *space);

@@ -1,4 +1,4 @@
-#include "core/variants/quantile.h"
+#include "core/base/quantile.h"
 
 #include <math.h>
 
@@ -97,33 +97,4 @@ km_quantile_of(KmEnv *env, const KmWeighted *items, int64_t count, double share)
 
 	km_free(env, copy);
 	return quantile;
-}
-
-typedef struct RowCosts
-{
-	KmWeighted *costs;
-	int32_t *nearest;
-} RowCosts;
-
-static void
-record_costs(void *context, const KmBatch *batch, void *scratch, void *partial)
-{
-	const RowCosts *rows = context;
-
-	for (int i = 0; i < batch->n_rows; i++)
-	{
-		rows->costs[batch->first_row + i] = (KmWeighted){batch->cost[i], batch->weights[i]};
-		if (rows->nearest != NULL)
-			rows->nearest[batch->first_row + i] = batch->nearest[i];
-	}
-}
-
-KmWeighted *
-km_row_costs(const KmRows *rows, const KmCenters *centers, int32_t *nearest)
-{
-	RowCosts result = {.costs = KM_NEW(rows->env, KmWeighted, rows->n_rows)};
-
-	result.nearest = nearest;
-	km_scan(rows, &(KmScan){.context = &result, .centers = centers, .map = record_costs});
-	return result.costs;
 }

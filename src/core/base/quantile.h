@@ -4,7 +4,7 @@
 #ifndef KM_QUANTILE_H
 #define KM_QUANTILE_H
 
-#include "core/data/rows.h"
+#include "core/base/env.h"
 
 typedef struct KmWeighted
 {
@@ -13,15 +13,12 @@ typedef struct KmWeighted
 } KmWeighted;
 
 /*
- * The value that has "share" of the weight below it, or the midpoint if that falls between two; 0 if
- * nothing has weight.  Reorders the items.  Takes linear time, and a task may call it.
+ * The value that has "share" of the weight below it, or the midpoint if that falls between two; 0
+ * if nothing has weight.  Reorders the items.  Takes linear time, and a task may call it.
  */
 extern double km_weighted_quantile(KmWeighted *items, int64_t count, double share);
 
 /* The same, leaving the items as they are. */
 extern double km_quantile_of(KmEnv *env, const KmWeighted *items, int64_t count, double share);
-
-/* Each row's cost and weight, for a sample.  Fills "nearest" too, unless it is NULL. */
-extern KmWeighted *km_row_costs(const KmRows *rows, const KmCenters *centers, int32_t *nearest);
 
 #endif

@@ -1,0 +1,210 @@
+/*
+ * k-medoids: centres that are real rows, and that lower the sum of plain distances.
+ *
+ * Trying every row takes time in the square of the rows, so that is done on a small sample.  On a
+ * larger one, only the rows nearest to the middle of each cluster are tried.
+ */
+#include <math.h>
+#include <string.h>
+
+#include "core/data/sample.h"
+#include "core/variants/method.h"
+#include "core/variants/row_costs.h"
+#include "core/variants/start.h"
+#include "core/variants/swaps.h"
+
+#define SMALL_ROWS 2048
+#define SMALL_ROWS_PER_CENTER 16
+#define LARGE_ROWS 100000
+/* A sample is held twice in memory. */
+#define MAX_CELLS 1000000
+#define CANDIDATES_PER_CENTER 24
+#define MIDDLE_PASSES 8
+
+typedef struct Candidate
+{
+	double cost;
+	int64_t row;
+} Candidate;
+
+/* Keeps "list" sorted and no longer than "depth". */
+static void
+offer_candidate(Candidate *list, int *length, int depth, Candidate candidate)
+{
+	int place = *length;
+
+	if (place == depth && candidate.cost >= list[--place].cost)
+		return;
+	*length = place + 1;
+	for (; place > 0 && list[place - 1].cost > candidate.cost; place--)
+		list[place] = list[place - 1];
+	list[place] = candidate;
+}
+
+/*
+ * Up to "depth" rows of each cluster, those nearest to its centre.  All clusters' nearest rows come
+ * first, then their second nearest, and so on.
+ */
+static int
+find_central_rows(const KmRows *rows, const KmCenters *centers, int depth, int64_t *positions)
+{
+	KmEnv *env = rows->env;
+	int32_t *nearest = KM_NEW(env, int32_t, rows->n_rows);
+	KmWeighted *costs = km_row_costs(rows, centers, nearest);
+	Candidate *lists = KM_NEW(env, Candidate, (size_t) centers->k * depth);
+	int *lengths = KM_NEW_ZERO(env, int, centers->k);
+	int count = 0;
+
+	for (int64_t row = 0; row < rows->n_rows; row++)
+	{
+		if (costs[row].weight > 0)
+			offer_candidate(lists + (size_t) nearest[row] * depth, &lengths[nearest[row]], depth,
+							(Candidate){costs[row].value, row});
+	}
+	for (int rank = 0; rank < depth; rank++)
+	{
+		for (int j = 0; j < centers->k; j++)
+		{
+			if (rank < lengths[j])
+				positions[count++] = lists[(size_t) j * depth + rank].row;
+		}
+	}
+	km_free(env, nearest);
+	km_free(env, costs);
+	km_free(env, lists);
+	km_free(env, lengths);
+	return count;
+}
+
+/* Moves each centre to the nearest of its rows, and replaces those that have none. */
+static void
+snap_to_rows(KmTraining *training, const KmRows *rows)
+{
+	KmCenters *centers = training->centers;
+	KmData *data = training->data;
+	int64_t *positions = KM_NEW(training->env, int64_t, centers->k);
+	int n_found;
+
+	centers->k = find_central_rows(rows, centers, 1, positions);
+	for (int j = 0; j < centers->k; j++)
+		km_rows_fetch(rows, &positions[j], 1, km_center(centers, j), NULL);
+	km_free(training->env, positions);
+	do
+	{
+		km_centers_prepare(centers);
+		n_found = training->plan->k - centers->k;
+		if (n_found > 0)
+			n_found = data->ops->farthest(data, centers, n_found, km_center(centers, centers->k));
+		centers->k += n_found;
+	} while (n_found > 0);
+}
+
+static void
+swap_among(KmTraining *training, const KmRows *rows, const int64_t *candidates, int count)
+{
+	KmData *swaps = km_swaps_data(rows, training->plan->metric, candidates, count);
+
+	/* Swaps end by themselves, and rows on a sphere are there already. */
+	km_refine_method(
+		training, swaps,
+		(KmRefinement){.k = training->centers->k, .max_iter = training->plan->max_iter});
+	km_swaps_result(swaps, training->centers);
+	swaps->ops->free(swaps);
+}
+
+/* Tries the rows near the point where each medoid would be if it did not have to be a row. */
+static void
+swap_central_rows(KmTraining *training, const KmRows *rows)
+{
+	const KmPlan *plan = training->plan;
+	const KmCenters *medoids = training->centers;
+	int depth = (int) KM_MIN(CANDIDATES_PER_CENTER, 1 + rows->n_rows / medoids->k);
+	int64_t *positions = KM_NEW(training->env, int64_t, (size_t) medoids->k * depth);
+	KmRefinement refinement = km_method_refinement(plan, rows);
+	KmTraining middles = *training;
+	KmData *method;
+	int count;
+
+	middles.centers = km_centers_of(training->env, medoids->points, medoids->k, medoids->dims);
+	middles.centers->norm = medoids->norm;
+	km_centers_prepare(middles.centers);
+	/* With a small delta, Huber's centre is close to the geometric median. */
+	if (plan->metric == KM_METRIC_EUCLIDEAN || plan->metric == KM_METRIC_HAVERSINE)
+		method = km_huber_data(rows, km_median_distance(rows, medoids) / 8);
+	else
+		method = km_metric_data(plan, rows);
+	refinement.k = medoids->k;
+	refinement.max_iter = MIDDLE_PASSES;
+	km_run_method(&middles, method, refinement);
+	count = find_central_rows(rows, middles.centers, depth, positions);
+	km_centers_free(middles.centers);
+	swap_among(training, rows, positions, count);
+	km_free(training->env, positions);
+}
+
+/* Tries every row within "reach" of "start", in random order. */
+static void
+swap_all_rows(KmTraining *training, const KmRows *rows, const KmCenters *start, double reach)
+{
+	KmWeighted *costs = km_row_costs(rows, start, NULL);
+	int64_t *positions = KM_NEW_ZERO(training->env, int64_t, rows->n_rows);
+	int count = 0;
+
+	for (int64_t row = 0; row < rows->n_rows; row++)
+	{
+		int64_t place;
+
+		if (costs[row].weight == 0 || costs[row].value > reach)
+			continue;
+		place = km_random_below(&training->random, count + 1);
+		positions[count++] = positions[place];
+		positions[place] = row;
+	}
+	km_free(training->env, costs);
+	swap_among(training, rows, positions, count);
+	km_free(training->env, positions);
+}
+
+static KmRows *
+draw_sample(KmTraining *training, int64_t n_rows)
+{
+	const KmRows *rows = training->data->rows;
+
+	n_rows = KM_MIN(n_rows, MAX_CELLS / rows->dims);
+	return km_rows_sample(rows, KM_MAX(n_rows, 2 * (int64_t) training->plan->k),
+						  km_random_bits(&training->random));
+}
+
+void
+km_train_medoids(KmTraining *training)
+{
+	const KmPlan *plan = training->plan;
+	int64_t n_small = KM_MAX(SMALL_ROWS, (int64_t) plan->k * SMALL_ROWS_PER_CENTER);
+	KmRows *sample = km_start_sample(training);
+	double reach = km_start_robustly(training, sample);
+	const KmCenters *centers = training->centers;
+	KmCenters *start = km_centers_of(training->env, centers->points, centers->k, centers->dims);
+	KmRows *large;
+
+	km_rows_free(sample);
+	start->norm = centers->norm;
+	km_centers_prepare(start);
+	large = draw_sample(training, LARGE_ROWS);
+	snap_to_rows(training, large);
+
+	n_small *= plan->effort == KM_EFFORT_HIGH ? 8 : 1;
+	if (plan->max_iter > 0 && large->n_rows <= 2 * n_small)
+	{
+		swap_central_rows(training, large);
+		swap_all_rows(training, large, start, reach);
+	}
+	else if (plan->max_iter > 0)
+	{
+		sample = km_rows_sample(large, n_small, km_random_bits(&training->random));
+		swap_all_rows(training, sample, start, reach);
+		km_rows_free(sample);
+		swap_central_rows(training, large);
+	}
+	km_rows_free(large);
+	km_centers_free(start);
+}

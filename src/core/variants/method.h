@@ -1,0 +1,80 @@
+/*
+ * What the variants share.  A method is plain k-means data with a pass of its own.
+ */
+#ifndef KM_METHOD_H
+#define KM_METHOD_H
+
+#include "core/train/training.h"
+
+/* The first field of each method's own struct. */
+typedef struct KmMethod
+{
+	KmData data;
+	KmDataOps ops;
+	KmData *plain;
+	/* Frees what the method's own struct points to; or NULL. */
+	void (*release)(struct KmMethod *method);
+} KmMethod;
+
+typedef void (*KmPass)(KmData *data, const KmCenters *centers, KmStats *stats);
+
+/* A zeroed struct of "size" bytes.  data.ops->free frees it, but not the rows. */
+extern void *km_method_create(size_t size, const KmRows *rows, KmPass pass);
+
+/* Adds the rows of a batch to statistics that start cleared.  The rules of a task hold. */
+typedef void (*KmAddBatch)(const KmData *data, const KmCenters *centers, const KmBatch *batch,
+						   void *scratch, KmStats *stats);
+
+typedef struct KmStatsScan
+{
+	KmAddBatch add;
+	bool assigns; /* whether batches come with their nearest centres and costs */
+	size_t scratch_size;
+} KmStatsScan;
+
+/* The body of a pass that is a sum over rows. */
+extern void km_scan_stats(const KmData *data, const KmCenters *centers, KmStatsScan scan,
+						  KmStats *stats);
+
+/*
+ * For a method that finds its better centre outright, not as a mean: makes the next move land on
+ * "target".
+ */
+extern void km_aim_center(KmStats *stats, const KmCenters *centers, int index,
+						  const double *target);
+
+/* The plan's settings for km_refine on so many rows. */
+extern KmRefinement km_method_refinement(const KmPlan *plan, const KmRows *rows);
+
+/* Runs km_refine on training->centers, and records how it went.  Returns the cost. */
+extern double km_refine_method(KmTraining *training, KmData *method, KmRefinement refinement);
+/* The same, and then frees the method. */
+extern void km_run_method(KmTraining *training, KmData *method, KmRefinement refinement);
+
+/* A list of more positions would take too much memory. */
+#define KM_MAX_SELECTION 1000000
+
+/* A copy of the rows at ascending positions, or NULL if they have no weight. */
+extern KmRows *km_select_rows(const KmRows *rows, const int64_t *positions, int64_t n_rows);
+
+static inline KmNorm
+km_plan_norm(const KmPlan *plan)
+{
+	return plan->metric == KM_METRIC_MANHATTAN ? KM_NORM_MANHATTAN : KM_NORM_SQUARED;
+}
+
+/* The methods that other methods build on. */
+extern KmData *km_medians_data(const KmRows *rows, double trim, uint64_t seed);
+extern KmData *km_huber_data(const KmRows *rows, double delta);
+/* k-medians under Manhattan, and k-means otherwise. */
+extern KmData *km_metric_data(const KmPlan *plan, const KmRows *rows);
+
+extern void km_train_medians(KmTraining *training);
+extern void km_train_huber(KmTraining *training);
+extern void km_train_trimmed(KmTraining *training);
+extern void km_train_medoids(KmTraining *training);
+extern void km_train_fuzzy(KmTraining *training);
+extern void km_train_sized(KmTraining *training);
+extern void km_train_within_radius(KmTraining *training);
+
+#endif

@@ -1,0 +1,371 @@
+/*
+ * min_size and max_size (Bradley, Bennett and Demiriz, 2000): a pass assigns the rows by the
+ * cheapest split within the limits.  Limits count rows and prices apply to any row, so weights move
+ * the centres but play no part in the split.
+ */
+#include <math.h>
+#include <string.h>
+
+#include "core/data/sample.h"
+#include "core/variants/method.h"
+#include "core/variants/row_state.h"
+#include "core/variants/start.h"
+#include "core/variants/transport.h"
+#include "core/variants/variants.h"
+
+/* The best start is chosen on a sample, and carried to ever larger ones. */
+#define FIRST_ROWS_PER_CENTER 128
+#define MIN_FIRST_ROWS 4096
+#define SAMPLE_GROWTH 12
+/* With more clusters, good and bad luck in a start even out. */
+#define MAX_K_TO_RESTART 32
+/* A share of a typical distance between rows and centres. */
+#define NUDGE 1e-6
+
+typedef struct Limits
+{
+	int64_t min;
+	int64_t max;
+} Limits;
+
+typedef struct Sized
+{
+	KmMethod method;
+	KmPages *labels;
+	KmTransport *transport;
+	KmData *medians; /* under Manhattan */
+} Sized;
+
+static void
+check_limits(KmEnv *env, const KmPlan *plan, int64_t n_rows)
+{
+	if (plan->k > KM_MAX_SIZED_K)
+		km_fail(env, KM_ERROR_LIMIT, NULL,
+				"k of %d exceeds the limit of %d under min_size or max_size", plan->k,
+				KM_MAX_SIZED_K);
+	if (plan->min_size > n_rows / plan->k)
+		km_fail(env, KM_ERROR_PARAMETER, "Lower min_size or k.",
+				"%lld rows cannot fill %d clusters to a min_size of %lld", (long long) n_rows,
+				plan->k, (long long) plan->min_size);
+	if (plan->max_size > 0 && plan->max_size < KM_CEIL_DIV(n_rows, plan->k))
+		km_fail(env, KM_ERROR_PARAMETER, "Raise max_size or k.",
+				"%lld rows do not fit in %d clusters with a max_size of %lld", (long long) n_rows,
+				plan->k, (long long) plan->max_size);
+}
+
+/* The plan's limits, for a sample of "n_rows" out of "n_all". */
+static Limits
+scale_limits(const KmPlan *plan, int k, int64_t n_rows, int64_t n_all)
+{
+	double share = (double) n_rows / (double) n_all;
+	int64_t min = (int64_t) floor(share * (double) plan->min_size);
+	int64_t max = (int64_t) ceil(share * (double) KM_MIN(plan->max_size, n_all));
+
+	return (Limits){.min = KM_CLAMP(min, 1, n_rows / k),
+					.max = max == 0 ? n_rows : KM_MAX(max, KM_CEIL_DIV(n_rows, k))};
+}
+
+static void
+add_batch(const KmData *data, const KmCenters *centers, const KmBatch *batch, void *scratch,
+		  KmStats *stats)
+{
+	const int32_t *labels = km_pages_read(((const Sized *) data)->labels, batch->index, 0,
+										  sizeof(int32_t) * batch->n_rows, scratch);
+
+	for (int i = 0; i < batch->n_rows; i++)
+	{
+		const double *point = batch->points + (size_t) i * data->dims;
+
+		km_stats_add(stats, centers, labels[i], point, batch->weights[i],
+					 km_cost(centers->norm, point, km_center(centers, labels[i]), data->dims));
+	}
+}
+
+/* Medians may come from a sample, whose rows only prices can place. */
+static void
+pass_medians(Sized *sized, const KmCenters *centers, KmStats *stats)
+{
+	KmEnv *env = centers->env;
+	KmCenters *priced = km_centers_of(env, centers->points, centers->k, centers->dims);
+
+	priced->norm = centers->norm;
+	priced->prices = KM_NEW(env, double, centers->k);
+	km_transport_prices(sized->transport, centers, priced->prices);
+	km_centers_prepare(priced);
+	sized->medians->ops->pass(sized->medians, priced, stats);
+	km_free(env, priced->prices);
+	km_centers_free(priced);
+}
+
+static void
+pass(KmData *data, const KmCenters *centers, KmStats *stats)
+{
+	Sized *sized = (Sized *) data;
+	KmStatsScan scan = {.add = add_batch, .scratch_size = sizeof(int32_t) * data->rows->batch_rows};
+
+	km_transport_solve(sized->transport, centers);
+	if (sized->medians != NULL)
+		pass_medians(sized, centers, stats);
+	else
+		km_scan_stats(data, centers, scan, stats);
+
+	/* Every cluster has rows, if only weightless ones, so none may be moved or dropped as empty. */
+	for (int j = 0; j < centers->k; j++)
+	{
+		if (stats->weight[j] > 0)
+			continue;
+		km_aim_center(stats, centers, j, km_center(centers, j));
+		stats->size[j] = 1;
+	}
+}
+
+/* Refines training->centers and "prices" on some of the rows.  Returns the cost. */
+static double
+refine_on(KmTraining *training, const KmRows *rows, double *prices)
+{
+	const KmPlan *plan = training->plan;
+	int k = training->centers->k;
+	Limits limits = scale_limits(plan, k, rows->n_rows, training->data->n_rows);
+	KmRefinement refinement = km_method_refinement(plan, rows);
+	Sized *sized = km_method_create(sizeof(Sized), rows, pass);
+	double cost;
+
+	sized->labels = km_row_state_create(rows, sizeof(int32_t));
+	sized->transport = km_transport_create(rows, k, limits.min, limits.max, prices, sized->labels);
+	if (km_plan_norm(plan) == KM_NORM_MANHATTAN)
+		sized->medians = km_metric_data(plan, rows);
+	refinement.k = k;
+	cost = km_refine_method(training, &sized->method.data, refinement);
+	km_transport_guess(sized->transport, prices);
+
+	if (sized->medians != NULL)
+		sized->medians->ops->free(sized->medians);
+	km_transport_free(sized->transport);
+	km_pages_free(sized->labels);
+	sized->method.ops.free(&sized->method.data);
+	return cost;
+}
+
+/* With too few distinct points for max_size, several clusters must share a point. */
+static void
+repeat_centers(const KmPlan *plan, int64_t n_rows, KmCenters *centers)
+{
+	int64_t n_needed = plan->max_size > 0 ? 1 + (n_rows - 1) / plan->max_size : 0;
+
+	for (int j = 0; centers->k < n_needed; j++)
+		memcpy(km_center(centers, centers->k++), km_center(centers, j),
+			   sizeof(double) * centers->dims);
+	km_centers_prepare(centers);
+}
+
+static int
+count_starts(const KmPlan *plan)
+{
+	static const int by_effort[] = {
+		[KM_EFFORT_LOW] = 1, [KM_EFFORT_NORMAL] = 10, [KM_EFFORT_HIGH] = 30};
+
+	if (plan->algorithm == KM_ALGORITHM_LLOYD || plan->k > MAX_K_TO_RESTART || plan->k == 1)
+		return plan->n_init;
+	return KM_MAX(plan->n_init, by_effort[plan->effort]);
+}
+
+/* The best centres without limits need not lead to the best within them, so try other seedings. */
+static void
+choose_start(KmTraining *training, const KmRows *sample, double *prices)
+{
+	KmEnv *env = training->env;
+	KmCenters *best = training->centers;
+	KmData *data = km_local_data(sample);
+	int k = best->k;
+	double best_cost = refine_on(training, sample, prices);
+
+	for (int start = 1; start < count_starts(training->plan); start++)
+	{
+		double *new_prices = KM_NEW_ZERO(env, double, k);
+		KmCenters *centers = training->centers = km_centers_create(env, k, sample->dims);
+		double cost = INFINITY;
+
+		km_seed(data, start % 2 ? KM_INIT_RANDOM : KM_INIT_PLUS_PLUS, k, &training->random,
+				centers);
+		centers->norm = best->norm;
+		km_centers_prepare(centers);
+		if (centers->k == k)
+			cost = refine_on(training, sample, new_prices);
+		if (cost < best_cost)
+		{
+			best_cost = cost;
+			memcpy(best->points, centers->points, sizeof(double) * k * best->dims);
+			memcpy(prices, new_prices, sizeof(double) * k);
+		}
+		km_centers_free(centers);
+		km_free(env, new_prices);
+	}
+	data->ops->free(data);
+	km_centers_prepare(best);
+	training->centers = best;
+}
+
+/* Drawn by count, as the limits are, where km_rows_sample would draw by weight. */
+static KmRows *
+sample_by_count(KmTraining *training, int64_t n_rows)
+{
+	const KmRows *rows = training->data->rows;
+	int64_t *positions = KM_NEW(training->env, int64_t, n_rows);
+	KmRows *sample;
+
+	for (int64_t i = 0; i < n_rows; i++)
+	{
+		int64_t first = i * rows->n_rows / n_rows;
+
+		positions[i] =
+			first + km_random_below(&training->random, (i + 1) * rows->n_rows / n_rows - first);
+	}
+	sample = km_select_rows(rows, positions, n_rows);
+	km_free(training->env, positions);
+	return sample;
+}
+
+static void
+refine_on_samples(KmTraining *training, double *prices)
+{
+	const KmRows *rows = training->data->rows;
+	int64_t first = KM_MAX(MIN_FIRST_ROWS, (int64_t) training->centers->k * FIRST_ROWS_PER_CENTER);
+
+	if (first > rows->n_rows / 2)
+		choose_start(training, rows, prices);
+	for (int64_t n_rows = first; n_rows <= KM_MIN(rows->n_rows / 2, KM_MAX_SELECTION);
+		 n_rows *= SAMPLE_GROWTH)
+	{
+		KmRows *sample = sample_by_count(training, n_rows);
+
+		if (sample == NULL)
+			continue;
+		if (n_rows == first)
+			choose_start(training, sample, prices);
+		else
+			refine_on(training, sample, prices);
+		km_rows_free(sample);
+	}
+}
+
+/* Fills "labels", and replaces centers->prices.  Returns whether rows had to be parted. */
+static bool
+split_rows(const KmPlan *plan, const KmRows *rows, KmPages *labels, KmCenters *centers)
+{
+	Limits limits = scale_limits(plan, centers->k, rows->n_rows, rows->n_rows);
+	KmTransport *transport =
+		km_transport_create(rows, centers->k, limits.min, limits.max, centers->prices, labels);
+	bool has_ties;
+
+	km_transport_solve(transport, centers);
+	has_ties = km_transport_prices(transport, centers, centers->prices);
+	km_transport_free(transport);
+	km_centers_prepare(centers);
+	return has_ties;
+}
+
+typedef struct Strays
+{
+	const KmPages *labels;
+	int64_t count;
+	double total_cost;
+} Strays;
+
+static void
+map_strays(void *context, const KmBatch *batch, void *scratch, void *partial)
+{
+	const int32_t *labels = km_pages_read(((const Strays *) context)->labels, batch->index, 0,
+										  sizeof(int32_t) * batch->n_rows, scratch);
+	Strays *strays = memset(partial, 0, sizeof(Strays));
+
+	for (int i = 0; i < batch->n_rows; i++)
+	{
+		strays->count += labels[i] != batch->nearest[i];
+		strays->total_cost += batch->cost[i];
+	}
+}
+
+static void
+fold_strays(void *context, int64_t batch_index, void *partial)
+{
+	((Strays *) context)->count += ((const Strays *) partial)->count;
+	((Strays *) context)->total_cost += ((const Strays *) partial)->total_cost;
+}
+
+/* The rows that the prices do not send where the split put them. */
+static Strays
+count_strays(const KmRows *rows, const KmPages *labels, const KmCenters *centers)
+{
+	Strays strays = {.labels = labels};
+
+	km_scan(rows, &(KmScan){.context = &strays,
+							.centers = centers,
+							.scratch_size = sizeof(int32_t) * rows->batch_rows,
+							.partial_size = sizeof(Strays),
+							.map = map_strays,
+							.fold = fold_strays});
+	return strays;
+}
+
+/*
+ * On a grid, a whole line of distinct points can lie on a border.  Tilting the borders by a hair
+ * lets prices part them.  Nothing parts equal points, so the old centres come back if it did not
+ * help.
+ */
+static void
+nudge_centers(KmTraining *training, KmPages *labels)
+{
+	const KmRows *rows = training->data->rows;
+	KmCenters *centers = training->centers;
+	size_t n_cells = (size_t) centers->k * centers->dims;
+	double *original = km_copy(training->env, centers->points, sizeof(double) * n_cells);
+	Strays before = count_strays(rows, labels, centers);
+	double mean_cost = before.total_cost / (double) rows->n_rows;
+	double step = NUDGE * (centers->norm == KM_NORM_SQUARED ? sqrt(mean_cost) : mean_cost);
+
+	for (size_t i = 0; i < n_cells; i++)
+		centers->points[i] += step * (km_random_uniform(&training->random) - 0.5);
+	km_centers_prepare(centers);
+	split_rows(training->plan, rows, labels, centers);
+	if (count_strays(rows, labels, centers).count >= before.count)
+	{
+		memcpy(centers->points, original, sizeof(double) * n_cells);
+		km_centers_prepare(centers);
+		split_rows(training->plan, rows, labels, centers);
+	}
+	km_free(training->env, original);
+}
+
+void
+km_train_sized(KmTraining *training)
+{
+	const KmPlan *plan = training->plan;
+	const KmRows *rows = training->data->rows;
+	bool is_given = training->centers->k == plan->k;
+	double *prices = KM_NEW_ZERO(training->env, double, plan->k);
+	KmRows *sample;
+	KmPages *labels;
+
+	check_limits(training->env, plan, rows->n_rows);
+	sample = km_start_sample(training);
+	km_start_plainly(training, sample);
+	km_rows_free(sample);
+	repeat_centers(plan, rows->n_rows, training->centers);
+	if (!is_given && plan->max_iter > 0)
+		refine_on_samples(training, prices);
+	refine_on(training, rows, prices);
+
+	training->centers->prices = prices;
+	labels = km_row_state_create(rows, sizeof(int32_t));
+	if (split_rows(plan, rows, labels, training->centers) && rows->dims > 1)
+		nudge_centers(training, labels);
+}
+
+void
+km_pin_rows(const KmPlan *plan, const KmRows *rows, KmCenters *centers)
+{
+	if (centers->prices == NULL)
+		return;
+	centers->prices = km_copy(rows->env, centers->prices, sizeof(double) * centers->k);
+	split_rows(plan, rows, km_row_state_create(rows, sizeof(int32_t)), centers);
+}

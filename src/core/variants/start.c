@@ -1,0 +1,270 @@
+/*
+ * Seeding and search both chase far rows, and no method can pull a centre back from one.  So the
+ * robust start also tries them on the sample less its isolated rows, and less its remote rows too.
+ * It keeps the start with the least sum of capped distances.  Under the cap a small far group is
+ * still worth a centre, but scattered rows are not, however far they lie.
+ */
+#include "core/variants/start.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "core/data/sample.h"
+#include "core/variants/method.h"
+#include "core/variants/row_costs.h"
+
+#define ROWS_PER_CENTER 512
+#define MIN_SAMPLE_ROWS 4096
+#define MAX_SAMPLE_ROWS 262144
+#define PROBES_PER_CENTER 8
+#define MIN_PROBES 32
+/* An isolated row is this many times farther from the probes than three in four rows are. */
+#define ISOLATION_FACTOR 3.0
+
+KmRows *
+km_start_sample(KmTraining *training)
+{
+	int64_t n_rows = (int64_t) training->plan->k * ROWS_PER_CENTER;
+
+	return km_rows_sample(training->data->rows, KM_CLAMP(n_rows, MIN_SAMPLE_ROWS, MAX_SAMPLE_ROWS),
+						  km_random_bits(&training->random));
+}
+
+static void
+adopt_norm(KmTraining *training)
+{
+	training->centers->norm = km_plan_norm(training->plan);
+	km_centers_prepare(training->centers);
+}
+
+/* Adds to a copy of the centres that the user gave. */
+static KmCenters *
+cluster_plainly(KmTraining *training, const KmRows *rows)
+{
+	const KmCenters *given = training->centers;
+	KmTraining plain = *training;
+
+	plain.data = km_local_data(rows);
+	plain.random.seed = km_random_bits(&training->random);
+	plain.centers = km_centers_create(training->env, training->plan->k, given->dims);
+	plain.centers->k = given->k;
+	memcpy(plain.centers->points, given->points, sizeof(double) * given->k * given->dims);
+	km_centers_prepare(plain.centers);
+	if (training->plan->algorithm == KM_ALGORITHM_LLOYD)
+		km_train_lloyd(&plain);
+	else
+		km_train_auto(&plain);
+	plain.data->ops->free(plain.data);
+	return plain.centers;
+}
+
+void
+km_start_plainly(KmTraining *training, const KmRows *rows)
+{
+	if (training->centers->k < training->plan->k)
+	{
+		KmCenters *start = cluster_plainly(training, rows);
+
+		km_centers_free(training->centers);
+		training->centers = start;
+	}
+	adopt_norm(training);
+}
+
+/* The cost from each row to the coordinatewise median of all. */
+static KmWeighted *
+measure_remoteness(const KmRows *sample)
+{
+	KmCenters *middle = km_centers_create(sample->env, 1, sample->dims);
+	KmStats *stats = km_stats_create(sample->env, 1, sample->dims);
+	KmData *medians = km_medians_data(sample, 0, 0);
+	KmWeighted *costs;
+
+	middle->k = 1;
+	memset(middle->points, 0, sizeof(double) * sample->dims);
+	km_centers_prepare(middle);
+	medians->ops->pass(medians, middle, stats);
+	memcpy(middle->points, stats->pull, sizeof(double) * sample->dims);
+	km_centers_prepare(middle);
+	costs = km_row_costs(sample, middle, NULL);
+	medians->ops->free(medians);
+	km_stats_free(stats);
+	km_centers_free(middle);
+	return costs;
+}
+
+/*
+ * Raises each row's "isolation" to its cost to the nearest of some rows drawn by weight.  The two
+ * sides draw different rows, so no row is near both sets just by being in them.
+ */
+static void
+probe(const KmRows *sample, int k, uint64_t seed, bool side, KmWeighted *isolation)
+{
+	KmEnv *env = sample->env;
+	int64_t *positions = KM_NEW(env, int64_t, sample->n_rows);
+	int n_wanted = KM_MIN(k * PROBES_PER_CENTER + MIN_PROBES,
+						  KM_MAX(2 * k, KM_MAX_CENTER_CELLS / 16 / sample->dims));
+	int count = 0;
+
+	for (int64_t row = 0; row < sample->n_rows; row++)
+	{
+		double chance = KM_MIN(0.5, n_wanted * (isolation[row].weight / sample->store->weight));
+		double draw = km_hash_uniform(seed, row);
+
+		if ((side ? draw : 1 - draw) < chance)
+			positions[count++] = row;
+	}
+	if (count > 0)
+	{
+		KmCenters *probes = km_centers_create(env, count, sample->dims);
+		KmWeighted *costs;
+
+		probes->k = count;
+		km_rows_fetch(sample, positions, count, probes->points, NULL);
+		km_centers_prepare(probes);
+		costs = km_row_costs(sample, probes, NULL);
+		for (int64_t row = 0; row < sample->n_rows; row++)
+			isolation[row].value = KM_MAX(isolation[row].value, costs[row].value);
+		km_free(env, costs);
+		km_centers_free(probes);
+	}
+	km_free(env, positions);
+}
+
+typedef struct Contest
+{
+	KmTraining *training;
+	const KmRows *sample;
+	double cap; /* on a cost */
+	bool *is_outlier;
+
+	KmCenters *best;
+	double best_score;
+	double best_reach; /* the highest cost of a row that it was trained on */
+} Contest;
+
+static void
+enter_start(Contest *contest, const KmRows *rows)
+{
+	KmEnv *env = rows->env;
+	int64_t n_rows = contest->sample->n_rows;
+	double trim = contest->training->plan->trim;
+	KmCenters *start = cluster_plainly(contest->training, rows);
+	KmWeighted *costs;
+	double cap = contest->cap;
+	double score = 0;
+	double reach = 0;
+
+	start->norm = km_plan_norm(contest->training->plan);
+	km_centers_prepare(start);
+	costs = km_row_costs(contest->sample, start, NULL);
+	for (int64_t row = 0; row < n_rows; row++)
+	{
+		if (!contest->is_outlier[row])
+			reach = KM_MAX(reach, costs[row].value);
+	}
+	km_free(env, costs);
+
+	start->norm = KM_NORM_SQUARED;
+	km_centers_prepare(start);
+	costs = km_row_costs(contest->sample, start, NULL);
+	if (trim > 0)
+		cap = km_quantile_of(env, costs, n_rows, 1 - trim);
+	cap = KM_MIN(cap, contest->cap);
+	for (int64_t row = 0; row < n_rows; row++)
+		score += costs[row].weight * sqrt(KM_MIN(costs[row].value, cap));
+	/* Trimmed rows cost nothing. */
+	score -= trim * contest->sample->store->weight * sqrt(trim > 0 ? cap : 0);
+	km_free(env, costs);
+
+	if (contest->best != NULL && score >= contest->best_score)
+	{
+		km_centers_free(start);
+		return;
+	}
+	if (contest->best != NULL)
+		km_centers_free(contest->best);
+	contest->best = start;
+	contest->best_score = score;
+	contest->best_reach = rows == contest->sample ? INFINITY : reach;
+}
+
+/* Counts rows whose cost is past the limit as outliers too, and tries a start without them all. */
+static void
+enter_start_without(Contest *contest, const KmWeighted *costs, double limit)
+{
+	KmEnv *env = contest->sample->env;
+	int64_t *positions = KM_NEW(env, int64_t, contest->sample->n_rows);
+	int64_t count = 0;
+	bool has_new = false;
+	KmRows *inliers;
+
+	for (int64_t row = 0; row < contest->sample->n_rows; row++)
+	{
+		if (costs[row].value > limit && !contest->is_outlier[row])
+			contest->is_outlier[row] = has_new = true;
+		if (!contest->is_outlier[row])
+			positions[count++] = row;
+	}
+	inliers = has_new ? km_select_rows(contest->sample, positions, count) : NULL;
+	km_free(env, positions);
+	if (inliers == NULL)
+		return;
+	enter_start(contest, inliers);
+	km_rows_free(inliers);
+}
+
+/* A few times the radius of the bulk of the rows, as a cost. */
+static double
+choose_cap(KmEnv *env, const KmWeighted *remoteness, int64_t n_rows)
+{
+	double by_most = 3 * 3 * km_quantile_of(env, remoteness, n_rows, 0.9);
+	double by_half = 10 * 10 * km_quantile_of(env, remoteness, n_rows, 0.5);
+
+	if (by_half > 0)
+		return KM_MIN(by_most, by_half);
+	return by_most > 0 ? by_most : INFINITY;
+}
+
+double
+km_start_robustly(KmTraining *training, const KmRows *sample)
+{
+	KmEnv *env = training->env;
+	const KmPlan *plan = training->plan;
+	int64_t n_rows = sample->n_rows;
+	uint64_t seed = km_random_bits(&training->random);
+	Contest contest = {.training = training, .sample = sample};
+	KmWeighted *remoteness;
+	KmWeighted *isolation;
+
+	if (training->centers->k == plan->k)
+	{
+		adopt_norm(training);
+		return INFINITY;
+	}
+	remoteness = measure_remoteness(sample);
+	contest.cap = choose_cap(env, remoteness, n_rows);
+	contest.is_outlier = KM_NEW_ZERO(env, bool, n_rows);
+	enter_start(&contest, sample);
+
+	isolation = KM_NEW(env, KmWeighted, n_rows);
+	for (int64_t row = 0; row < n_rows; row++)
+		isolation[row] = (KmWeighted){0, remoteness[row].weight};
+	probe(sample, plan->k, seed, false, isolation);
+	probe(sample, plan->k, seed, true, isolation);
+	enter_start_without(&contest, isolation,
+						ISOLATION_FACTOR * ISOLATION_FACTOR *
+							km_quantile_of(env, isolation, n_rows, 0.75));
+	enter_start_without(&contest, remoteness, contest.cap);
+	if (plan->trim > 0)
+		enter_start_without(&contest, remoteness,
+							km_quantile_of(env, remoteness, n_rows, 1 - plan->trim));
+
+	km_free(env, isolation);
+	km_free(env, remoteness);
+	km_free(env, contest.is_outlier);
+	km_centers_free(training->centers);
+	training->centers = contest.best;
+	adopt_norm(training);
+	return contest.best_reach;
+}
