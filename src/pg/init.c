@@ -9,7 +9,9 @@
 #include "utils/guc.h"
 
 #include "core/base/threads.h"
+#include "pg/compat.h"
 #include "pg/host.h"
+#include "pg/options.h"
 
 /* Leaves the rest of a large server to its other work. */
 #define MOST_THREADS_BY_DEFAULT 4
@@ -27,5 +29,6 @@ _PG_init(void)
 	DefineCustomIntVariable("kmeans.max_threads", "Sets the most threads that one call may use.",
 							NULL, &kmeans_max_threads, kmeans_max_threads, 1, KM_MAX_THREADS,
 							PGC_SUSET, 0, NULL, NULL, NULL);
-	EmitWarningsOnPlaceholders("kmeans");
+	MarkGUCPrefixReserved("kmeans");
+	install_name_folding();
 }

@@ -25,6 +25,11 @@ typedef struct KmCenters
 	double *points; /* row-major */
 	KmNorm norm;
 	double *prices; /* added to each centre's cost when choosing; or NULL.  The caller's. */
+	/*
+	 * Under size limits, which may split equal points as no price can: each training row's centre,
+	 * as a page of int32 for each batch.  km_scan then takes these.  Else NULL.  The caller's.
+	 */
+	const struct KmPages *labels;
 	struct KmScreen *screen;
 } KmCenters;
 
@@ -32,6 +37,8 @@ typedef struct KmCenters
 extern KmCenters *km_centers_create(KmEnv *env, int capacity, int dims);
 /* Holds a copy of the points, prepared. */
 extern KmCenters *km_centers_of(KmEnv *env, const double *points, int k, int dims);
+/* Replaces the points with a copy of these, prepared. */
+extern void km_centers_set(KmCenters *centers, const double *points, int k);
 extern void km_centers_free(KmCenters *centers);
 
 static inline double *
@@ -43,12 +50,18 @@ km_center(const KmCenters *centers, int index)
 /* Call after changing any field, and before the functions below.  Does not allocate. */
 extern void km_centers_prepare(KmCenters *centers);
 
+/* Enough for km_costs, though not for km_assign, after changing one centre. */
+extern void km_centers_prepare_costs(KmCenters *centers, int index);
+
 /* The rest never allocate or fail.  Tasks may share "centers", but each needs its own scratch. */
 
 /* The float64 cost that decides.  Equal bits on every processor. */
 extern double km_cost(KmNorm norm, const double *a, const double *b, int dims);
 /* km_cost from one point to each centre, without prices. */
 extern void km_costs(const KmCenters *centers, const double *point, double *costs);
+
+/* Leaves a zero vector as it is, and then returns false. */
+extern bool km_normalize(double *point, int dims);
 
 /* Holds for any k up to the capacity.  Eight-byte alignment is enough. */
 extern size_t km_assign_scratch_size(const KmCenters *centers, int max_rows);

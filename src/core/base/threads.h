@@ -29,6 +29,17 @@ extern void km_run(KmEnv *env, const KmJob *job);
 /* Joins the resting threads.  The host calls it before freeing memory, after an error too. */
 extern void km_threads_stop(KmEnv *env);
 
+/* How many rows of this width make one task: a power of two, sized for the caches. */
+static inline int
+km_block_rows(int width)
+{
+	int n_rows = 2048;
+
+	while (n_rows > 4 && n_rows * width > 65536)
+		n_rows /= 2;
+	return n_rows;
+}
+
 /* The first 64-byte boundary in a buffer. */
 static inline void *
 km_align(void *buffer)

@@ -47,5 +47,7 @@ struct KmData
  * bounds on its distances, so a pass after a small move of the centres is cheap.
  */
 extern KmData *km_local_data(const KmRows *rows);
+/* km_scan with centres and a fold, for such data, with the help of what it remembers. */
+extern void km_local_scan(KmData *data, const KmScan *scan);
 
 #endif

@@ -19,12 +19,20 @@ typedef struct KmRows
 	int dims;
 	int batch_rows; /* in every batch but the last */
 	int64_t n_batches;
+
+	/* Private: a diagonal space's shifts and factors, repeated to fill whole vectors. */
+	size_t period;
+	double *shifts;
+	double *factors;
+	double *ones;
 } KmRows;
 
 extern KmRows *km_rows_create(KmStore *store, const KmSpace *space);
 /* Holds a copy of the points.  "weights" may be NULL. */
 extern KmRows *km_rows_of(KmEnv *env, const double *points, const double *weights, int64_t n_rows,
 						  int dims);
+/* Seals the store, and frees it along with the rows. */
+extern KmRows *km_rows_owning(KmStore *store, const KmSpace *space);
 extern void km_rows_free(KmRows *rows);
 
 /* As km_store_fetch, through the space. */
@@ -50,6 +58,7 @@ typedef struct KmScan
 	void *context;
 	const KmCenters *centers; /* to assign each row first; or NULL */
 	bool wants_raw;
+	bool skips_cost;
 	double operations_per_row; /* in map, roughly */
 	size_t scratch_size;
 	size_t partial_size;
@@ -58,5 +67,29 @@ typedef struct KmScan
 } KmScan;
 
 extern void km_scan(const KmRows *rows, const KmScan *scan);
+
+/* The parts of km_scan, for a task that needs only some rows of its batch. */
+typedef struct KmReader
+{
+	void *cells;
+	double *weights;
+	double *raw;
+	double *points;
+	void *space_scratch;
+} KmReader;
+
+extern KmReader km_carve_reader(KmCarver *carver, const KmRows *rows);
+/* Fills in all but the points. */
+extern KmBatch km_begin_batch(const KmRows *rows, const KmReader *reader, int64_t index);
+/* The points of the batch's rows that "picks" lists in ascending order, or of all if it is NULL. */
+extern const double *km_read_points(const KmRows *rows, const KmReader *reader,
+									const KmBatch *batch, const int32_t *picks, int n_picks);
+
+/* Rough arithmetic per row in assigning it, for KmJob. */
+static inline double
+km_assign_operations(const KmCenters *centers)
+{
+	return (centers->k + 16.0) * (centers->dims + 4.0);
+}
 
 #endif

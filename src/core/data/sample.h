@@ -1,9 +1,9 @@
 /*
  * Samples that stand in for all rows: weighted so that their sums estimate the whole's.
  *
- * Rows are drawn in proportion to weight, one from each of "n_rows" equal stretches of the store,
- * so sorted rows sample as well as shuffled ones.  A row drawn twice appears once, with both
- * shares.  The draw depends on the rows and the seed alone.  Rows keep their order.
+ * Rows of equal weight are drawn one from each of "n_rows" equal stretches of the store.  Others
+ * are drawn in proportion to weight, by priority sampling (Duffield, Lund and Thorup, 2007).  No
+ * row is drawn twice, rows keep their order, and the draw depends on the rows and the seed alone.
  */
 #ifndef KM_SAMPLE_H
 #define KM_SAMPLE_H
@@ -19,5 +19,8 @@ extern KmRows *km_rows_sample(const KmRows *rows, int64_t n_rows, uint64_t seed)
 /* As km_rows_sample, but half the draws go by weight times cost, which finds rare far rows. */
 extern KmRows *km_rows_sample_by_cost(const KmRows *rows, const KmCenters *centers, int64_t n_rows,
 									  uint64_t seed);
+
+/* Every row, in a store of points, for a space that is too slow to apply in each pass. */
+extern KmRows *km_rows_materialize(const KmRows *rows);
 
 #endif

@@ -30,6 +30,12 @@ extern void km_stats_free(KmStats *stats);
 extern size_t km_stats_size(int capacity, int dims);
 extern KmStats *km_stats_place(void *buffer, int capacity, int dims);
 
+static inline double *
+km_pull(const KmStats *stats, int index)
+{
+	return stats->pull + (size_t) index * stats->dims;
+}
+
 extern void km_stats_clear(KmStats *stats, int k);
 extern void km_stats_add(KmStats *stats, const KmCenters *centers, int index, const double *point,
 						 double weight, double cost);

@@ -5,9 +5,6 @@
 #include "core/base/threads.h"
 #include "core/data/cells.h"
 
-#define MOST_BLOCK_ROWS 2048
-#define FEWEST_BLOCK_ROWS 4
-#define MOST_BLOCK_CELLS 65536
 /* Reading this many unwanted cells from a file costs as much as another call to read. */
 #define CELLS_PER_READ 2048
 
@@ -21,16 +18,6 @@ typedef struct KmOpenBlock
 	double *weights;
 	int64_t weight_capacity;
 } KmOpenBlock;
-
-int
-km_block_rows(int width)
-{
-	int n_rows = MOST_BLOCK_ROWS;
-
-	while (n_rows > FEWEST_BLOCK_ROWS && n_rows * width > MOST_BLOCK_CELLS)
-		n_rows /= 2;
-	return n_rows;
-}
 
 KmStore *
 km_store_create(KmEnv *env, int width, bool is_weighted)

@@ -61,9 +61,6 @@ km_cell_size(KmCellType type)
 	return type == KM_CELL_BYTE ? 1 : type == KM_CELL_FLOAT ? sizeof(float) : sizeof(double);
 }
 
-/* How many rows of this width to handle at a time: a power of two, sized for the caches. */
-extern int km_block_rows(int width);
-
 /*
  * For tasks: rows that lie within one block, in place or in "buffer", which has room for as many
  * doubles.  Only a weighted store has weights to read.

@@ -177,6 +177,49 @@ doubles_sqrt(Doubles a)
 #endif
 }
 
+/* The least lane. */
+ALWAYS_INLINE float
+floats_least(Floats a)
+{
+#if VECTOR_BYTES == 64
+	return _mm512_reduce_min_ps(a);
+#elif defined(X86)
+#if VECTOR_BYTES == 32
+	__m128 four = _mm_min_ps(_mm256_castps256_ps128(a), _mm256_extractf128_ps(a, 1));
+#else
+	__m128 four = a;
+#endif
+	__m128 two = _mm_min_ps(four, _mm_movehl_ps(four, four));
+
+	return _mm_cvtss_f32(_mm_min_ss(two, _mm_shuffle_ps(two, two, 1)));
+#elif defined(__aarch64__)
+	return vminvq_f32(a);
+#else
+	return __builtin_fminf(__builtin_fminf(a[0], a[1]), __builtin_fminf(a[2], a[3]));
+#endif
+}
+
+ALWAYS_INLINE float
+floats_total(Floats a)
+{
+	float lanes[FLOAT_LANES];
+
+	*(Floats *) lanes = a;
+	UNROLL for (int from = FLOAT_LANES - 1; from > 0; from--)
+	{
+		lanes[from - (1 << (31 - __builtin_clz(from)))] += lanes[from];
+	}
+	return lanes[0];
+}
+
+ALWAYS_INLINE Ints
+lane_numbers(void)
+{
+	static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+
+	return *(const Ints *) numbers;
+}
+
 /* One bit for each lane in which a comparison held. */
 ALWAYS_INLINE uint32_t
 mask_bits(Ints mask)

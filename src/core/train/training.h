@@ -38,6 +38,12 @@ extern void km_train_lloyd(KmTraining *training);
  */
 extern void km_seed(KmData *data, KmInitMethod method, int k, KmRandom *random, KmCenters *centers);
 
+/* km_seed's k-means++ over all of "rows", which it holds in memory, with so many draws a centre. */
+extern void km_seed_greedily(const KmRows *rows, int k, int n_trials, KmRandom *random,
+							 KmCenters *centers);
+/* How many rows to give it. */
+extern int64_t km_seeding_rows(int k, int dims, int rows_per_center);
+
 /*
  * Lowers the cost over "rows" by moving centres out of local optima.  Keeps their number.  The work
  * is in proportion to the rows, so pass a sample.
@@ -69,5 +75,13 @@ typedef struct KmRefinement
  * "centers", and is left with the last pass's.  Leaves the centres prepared.
  */
 extern void km_refine(KmData *data, KmRefinement *refinement, KmCenters *centers, KmStats *stats);
+
+/* Moves centres of no weight into the data, or drops them.  Returns whether there were any. */
+extern bool km_rehome_empty(KmData *data, KmCenters *centers, const double *weights);
+
+/* km_refine on all rows, as the plan says.  Returns the cost. */
+extern double km_finish_training(KmTraining *training, KmCenters *centers, double overshoot);
+/* Makes n_init attempts, each of which returns its cost, and keeps the best. */
+extern void km_train_best_of(KmTraining *training, double (*attempt)(KmTraining *training));
 
 #endif

@@ -1,0 +1,264 @@
+#include "core/assign/centers.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "core/assign/screen.h"
+#include "core/base/select.h"
+#include "core/base/threads.h"
+#include "core/linear/matrix.h"
+
+/* Below this many rows, filling a strip costs more than it saves. */
+#define FEWEST_STRIP_ROWS 8
+/* For one row, float64 beats rounding it to int16 up to this many cells of centres. */
+#define MOST_PLAIN_CELLS 768
+#define ORIGIN_CENTERS 32
+
+static bool
+prefers_tiles(int k, int dims)
+{
+	return dims > KM_MOST_STRIP_DIMS || (dims > 4 && k * (2 * dims + 5) > 2400);
+}
+
+static KmCenters *
+carve_centers(KmCarver *carver, int capacity, int dims)
+{
+	size_t n_slots = KM_ROUND_UP((size_t) capacity, KM_TILE);
+	KmCenters *centers = KM_CARVE(carver, KmCenters, 1);
+	KmScreen *place = KM_CARVE(carver, KmScreen, 1);
+	double *points = KM_CARVE(carver, double, (size_t) capacity *dims);
+	KmScreen screen = {.is_tiled = prefers_tiles(capacity, dims)};
+
+	screen.origin = KM_CARVE(carver, double, dims);
+	if (dims <= KM_SHORT_DIMS)
+		screen.exact_columns = KM_CARVE(carver, double, n_slots *dims);
+	if (screen.is_tiled)
+	{
+		screen.center_at = KM_CARVE(carver, int32_t, n_slots);
+		screen.slot_of = KM_CARVE(carver, int32_t, n_slots);
+		screen.tiles = KM_CARVE(carver, int32_t, n_slots * KM_CEIL_DIV(dims, 2));
+		screen.steps = KM_CARVE(carver, float, n_slots);
+		screen.square_norms = KM_CARVE(carver, float, n_slots);
+		screen.staging = KM_CARVE(carver, float, 2 * KM_ROUND_UP(dims, 32));
+	}
+	else
+		screen.columns = KM_CARVE(carver, float, n_slots *dims);
+	if (centers != NULL)
+	{
+		*place = screen;
+		*centers =
+			(KmCenters){.capacity = capacity, .dims = dims, .points = points, .screen = place};
+	}
+	return centers;
+}
+
+KmCenters *
+km_centers_create(KmEnv *env, int capacity, int dims)
+{
+	KmCarver carver = {0};
+	KmCenters *centers;
+	void *memory;
+
+	(void) carve_centers(&carver, capacity, dims);
+	memory = km_alloc(env, carver.used + 64);
+	carver = (KmCarver){km_align(memory)};
+	centers = carve_centers(&carver, capacity, dims);
+	centers->env = env;
+	centers->screen->memory = memory;
+	return centers;
+}
+
+void
+km_centers_set(KmCenters *centers, const double *points, int k)
+{
+	memcpy(centers->points, points, sizeof(double) * k * centers->dims);
+	centers->k = k;
+	km_centers_prepare(centers);
+}
+
+KmCenters *
+km_centers_of(KmEnv *env, const double *points, int k, int dims)
+{
+	KmCenters *centers = km_centers_create(env, k, dims);
+
+	km_centers_set(centers, points, k);
+	return centers;
+}
+
+void
+km_centers_free(KmCenters *centers)
+{
+	km_free(centers->env, centers->screen->memory);
+}
+
+uint64_t
+km_new_arrangement(void)
+{
+	static _Atomic uint64_t last;
+
+	return ++last;
+}
+
+/* The mean of some centres, leaving out any that lie far from the others. */
+static void
+choose_origin(const KmCenters *centers, double *origin)
+{
+	int step = KM_CEIL_DIV(centers->k, ORIGIN_CENTERS);
+	int count = KM_CEIL_DIV(centers->k, step);
+	double costs[ORIGIN_CENTERS];
+	double ranked[ORIGIN_CENTERS];
+	double limit;
+	int n_kept = 0;
+
+	/* Two of any three centres are likely to be ordinary. */
+	for (int i = 0; i < centers->dims; i++)
+	{
+		double a = km_center(centers, 0)[i];
+		double b = km_center(centers, centers->k / 2)[i];
+		double c = km_center(centers, centers->k - 1)[i];
+
+		origin[i] = KM_CLAMP(c, KM_MIN(a, b), KM_MAX(a, b));
+	}
+	if (!centers->screen->is_tiled)
+		return;
+	for (int j = 0; j < count; j++)
+		costs[j] = ranked[j] =
+			km_cost(KM_NORM_SQUARED, km_center(centers, j * step), origin, centers->dims);
+	limit = 16 * km_select_largest(ranked, count, (count - 1) / 2);
+	for (int j = 0; j < count; j++)
+		n_kept += costs[j] <= limit;
+	memset(origin, 0, sizeof(double) * centers->dims);
+	for (int j = 0; j < count; j++)
+		if (costs[j] <= limit)
+			km_matrix()->add_scaled(origin, 1.0 / n_kept, km_center(centers, j * step),
+									centers->dims);
+}
+
+/* Brings the largest coordinate between 2^24 and 2^40, keeping the last unit if that does. */
+static void
+choose_unit(const KmCenters *centers)
+{
+	KmScreen *screen = centers->screen;
+	double largest = km_exact_kernels()->largest_difference(centers->points, centers->k,
+															screen->origin, centers->dims);
+	int exponent;
+
+	if (largest * screen->unit >= 0x1p24 && largest * screen->unit < 0x1p40)
+		return;
+	(void) frexp(largest, &exponent);
+	/* A finer unit would tell apart costs that underflow to a tie in float64. */
+	screen->unit = ldexp(1, KM_MIN(32 - exponent, 400));
+	screen->arrangement = km_new_arrangement();
+}
+
+static void
+fill_columns(const KmCenters *centers)
+{
+	KmScreen *screen = centers->screen;
+
+	for (int i = 0; i < centers->dims; i++)
+		for (int j = 0; j < screen->n_slots; j++)
+		{
+			double value = j < centers->k ? km_center(centers, j)[i] : INFINITY;
+
+			if (screen->exact_columns != NULL)
+				screen->exact_columns[i * screen->n_slots + j] = value;
+			if (screen->columns != NULL)
+				screen->columns[i * screen->n_slots + j] =
+					(float) ((value - screen->origin[i]) * screen->unit);
+		}
+}
+
+void
+km_centers_prepare(KmCenters *centers)
+{
+	KmScreen *screen = centers->screen;
+
+	if (centers->k == 0)
+		return;
+	screen->n_slots = KM_ROUND_UP(centers->k, KM_TILE);
+	choose_origin(centers, screen->origin);
+	choose_unit(centers);
+	if (screen->exact_columns != NULL || screen->columns != NULL)
+		fill_columns(centers);
+	if (!screen->is_tiled)
+		return;
+	if (screen->n_ordered != centers->k)
+	{
+		for (int slot = 0; slot < centers->k; slot++)
+			screen->center_at[slot] = screen->slot_of[slot] = slot;
+		screen->n_ordered = centers->k;
+		screen->arrangement = km_new_arrangement();
+	}
+	km_tile_kernels()->prepare(centers);
+}
+
+void
+km_centers_prepare_costs(KmCenters *centers, int index)
+{
+	KmScreen *screen = centers->screen;
+
+	for (int i = 0; screen->exact_columns != NULL && i < centers->dims; i++)
+		screen->exact_columns[i * screen->n_slots + index] = km_center(centers, index)[i];
+}
+
+double
+km_cost(KmNorm norm, const double *a, const double *b, int dims)
+{
+	return km_exact_kernels()->cost(norm, a, b, dims);
+}
+
+void
+km_costs(const KmCenters *centers, const double *point, double *costs)
+{
+	km_exact_kernels()->costs(centers, point, costs);
+}
+
+bool
+km_normalize(double *point, int dims)
+{
+	double norm = sqrt(km_matrix()->dot(point, point, dims));
+
+	for (int i = 0; norm > 0 && i < dims; i++)
+		point[i] /= norm;
+	return norm > 0;
+}
+
+size_t
+km_assign_scratch_size(const KmCenters *centers, int max_rows)
+{
+	if (centers->screen->is_tiled)
+		return 64 + km_tile_kernels()->scratch_size(centers->dims,
+													KM_MIN(max_rows, km_block_rows(centers->dims)));
+	return 64 + (sizeof(int32_t) + sizeof(float)) * KM_ROUND_UP(centers->capacity, KM_TILE);
+}
+
+static bool
+screen_pays(const KmCenters *centers, int n_rows)
+{
+	if (!km_can_screen(centers))
+		return false;
+	return n_rows >= FEWEST_STRIP_ROWS ||
+		   (centers->screen->is_tiled && centers->k * centers->dims > MOST_PLAIN_CELLS);
+}
+
+void
+km_assign(const KmCenters *centers, const double *points, int n_rows, void *scratch,
+		  int32_t *nearest, double *cost)
+{
+	size_t dims = centers->dims;
+
+	if (centers->k == 1)
+		memset(nearest, 0, sizeof(int32_t) * n_rows);
+	else if (!screen_pays(centers, n_rows))
+		for (int row = 0; row < n_rows; row++)
+			nearest[row] = km_exact_kernels()->nearest(centers, points + row * dims);
+	else if (!centers->screen->is_tiled)
+		km_strip_kernels()->assign(centers, points, n_rows, km_align(scratch), nearest);
+	else
+		for (int row = 0, step = km_block_rows(centers->dims); row < n_rows; row += step)
+			km_tile_kernels()->assign(centers, points + row * dims, KM_MIN(step, n_rows - row),
+									  km_align(scratch), NULL, nearest + row, NULL);
+	if (cost != NULL)
+		km_exact_kernels()->own_costs(centers, points, n_rows, nearest, cost);
+}

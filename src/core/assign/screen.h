@@ -1,0 +1,111 @@
+/*
+ * The narrow copies of the centres that rule most of them out, and the kernels that read them.
+ *
+ * Narrow values are (value - origin) * unit.  The origin lies among the centres, so a large offset
+ * costs no digits, and the unit is a power of two that keeps squares within float32.
+ */
+#ifndef KM_SCREEN_H
+#define KM_SCREEN_H
+
+#include "core/assign/centers.h"
+#include "core/simd/dispatch.h"
+
+/* Up to here km_cost adds its terms one by one, so it can be vectorised across centres. */
+#define KM_SHORT_DIMS 16
+#define KM_STRIP 64
+#define KM_MOST_STRIP_DIMS 32
+#define KM_TILE 16
+#define KM_MOST_GROUPS 64
+
+typedef struct KmScreen
+{
+	void *memory;  /* the one allocation that holds the centres and all of this */
+	bool is_tiled; /* which of the two screens below is kept */
+	int n_slots;   /* k, rounded up to whole tiles */
+	double *origin;
+	double unit;
+	uint64_t arrangement; /* changes with the unit or the order, which voids all bounds */
+
+	double *exact_columns; /* dims x n_slots, up to KM_SHORT_DIMS; or NULL */
+
+	/* Few dimensions: float32, dims x n_slots. */
+	float *columns;
+
+	/* Many: int16.  A tile holds, for each pair of dimensions, that pair of its 16 centres. */
+	int n_ordered;
+	int32_t *center_at; /* by slot */
+	int32_t *slot_of;
+	int32_t *tiles;
+	float *steps;         /* by slot: what one int16 step is worth */
+	float *square_norms;  /* by slot */
+	float relative_error; /* the most that rounding moved a centre, as a share of its norm */
+	float *staging;
+} KmScreen;
+
+/*
+ * What is known of some rows' distances, in narrow units.  A group is a run of tiles.  A row's
+ * lower bound for a group holds for each centre in it but the row's own.
+ */
+typedef struct KmBounds
+{
+	int n_groups;
+	int tiles_per_group;
+	int stride;          /* between rows of "lower": a multiple of 4 */
+	const int32_t *rows; /* for each point given, its row in the two arrays */
+	float *upper;
+	float *lower; /* readable for one tile's width past its end */
+} KmBounds;
+
+typedef struct KmExactKernels
+{
+	double (*cost)(KmNorm norm, const double *a, const double *b, int dims);
+	void (*costs)(const KmCenters *centers, const double *point, double *costs);
+	void (*own_costs)(const KmCenters *centers, const double *points, int n_rows,
+					  const int32_t *nearest, double *costs);
+	double (*largest_difference)(const double *points, int n_points, const double *origin,
+								 int dims);
+	/* The plain path: every centre in float64, with any norm and prices. */
+	int32_t (*nearest)(const KmCenters *centers, const double *point);
+} KmExactKernels;
+
+typedef struct KmStripKernels
+{
+	void (*assign)(const KmCenters *centers, const double *points, int n_rows, void *scratch,
+				   int32_t *nearest);
+} KmStripKernels;
+
+typedef struct KmTileKernels
+{
+	void (*prepare)(const KmCenters *centers);
+	size_t (*scratch_size)(int dims, int max_rows);
+	/*
+	 * With bounds, "nearest" arrives holding each row's last centre, or -1 for a row that has no
+	 * bounds yet.  Groups that the bounds rule out are skipped, and the bounds are tightened.
+	 */
+	void (*assign)(const KmCenters *centers, const double *points, int n_rows, void *scratch,
+				   const KmBounds *bounds, int32_t *nearest, double *cost);
+	/*
+	 * Widens the bounds of rows 0 to n_rows by how far centres and groups have moved, and sets
+	 * is_open for the rows whose centre they no longer prove.
+	 */
+	void (*loosen)(const KmBounds *bounds, int n_rows, const int32_t *nearest, const float *drift,
+				   const float *group_drift, bool *is_open);
+} KmTileKernels;
+
+KM_SIMD_DECLARE(KmExactKernels, km_exact_kernels);
+KM_SIMD_DECLARE(KmStripKernels, km_strip_kernels);
+KM_SIMD_DECLARE(KmTileKernels, km_tile_kernels);
+
+static inline bool
+km_can_screen(const KmCenters *centers)
+{
+	return centers->norm == KM_NORM_SQUARED && centers->prices == NULL && centers->labels == NULL;
+}
+
+/* A number that no screen has had. */
+extern uint64_t km_new_arrangement(void);
+
+/* Puts neighbouring centres in the same tiles, so that bounds rule out whole tiles. */
+extern void km_arrange_tiles(const KmCenters *centers);
+
+#endif

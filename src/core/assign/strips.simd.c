@@ -1,0 +1,233 @@
+/*
+ * Assignment in few dimensions: float32, vectorised across a strip of rows.
+ *
+ * Centres that the strip's bounding box rules out are skipped, which is nearly all of them when
+ * neighbouring rows lie close together.  Among the rest each row finds its best two.  Where those
+ * are too close to call, the plain path decides.
+ *
+ * Rounding a row x and a centre to float32 moves their distance d by at most 2^-24 (2|x| + d).
+ * Summing, and keeping an index in the low 8 bits, moves d^2 by less than 2^-14 of itself. Squaring
+ * those out gives the two margins below, with room to spare.
+ */
+#include <math.h>
+
+#include "core/assign/cost.h"
+
+#define STRIP_VECTORS (KM_STRIP / FLOAT_LANES)
+#define TOGETHER 4 /* vectors of rows per centre, to hide latency */
+#define INDEX_MASK 255
+#define COST_MARGIN (1 + 0x1p-11F)
+#define NORM_MARGIN 0x1p-30F
+/* Added to every cost: it covers underflow, and keeps slow denormals out. */
+#define COST_FLOOR 0x1p-100F
+/* Centres are below 2^40, so a row clamped to this is too close to call anyway. */
+#define LARGEST_COORDINATE 0x1p58F
+#define FEWEST_CENTERS_TO_FILTER 12
+
+typedef struct Strip
+{
+	Floats columns[KM_MOST_STRIP_DIMS][STRIP_VECTORS];
+	Floats best[STRIP_VECTORS];
+	Floats second[STRIP_VECTORS];
+	Ints candidate[STRIP_VECTORS];
+} Strip;
+
+/* A short strip repeats its last row. */
+ALWAYS_INLINE void
+load_strip(Strip *restrict strip, const KmScreen *screen, const double *restrict points, int n_rows,
+		   int dims)
+{
+	const double *restrict origin = screen->origin;
+	double unit = screen->unit;
+	float(*columns)[KM_STRIP] = (float(*)[KM_STRIP]) strip->columns;
+
+	if (dims <= 8)
+		for (int row = 0; row < n_rows; row++)
+			for (int i = 0; i < dims; i++)
+				columns[i][row] = (float) ((points[row * dims + i] - origin[i]) * unit);
+	else
+		for (int i = 0; i < dims; i++)
+			for (int row = 0; row < n_rows; row++)
+				columns[i][row] = (float) ((points[row * dims + i] - origin[i]) * unit);
+	for (int i = 0; i < dims; i++)
+	{
+		for (int row = n_rows; row < KM_STRIP; row++)
+			columns[i][row] = columns[i][n_rows - 1];
+		for (int v = 0; v < STRIP_VECTORS; v++)
+			strip->columns[i][v] =
+				floats_min(floats_max(strip->columns[i][v], floats_of(-LARGEST_COORDINATE)),
+						   floats_of(LARGEST_COORDINATE));
+	}
+}
+
+/* Lists the centres that are nearer to the strip's box than some centre is to all of it. */
+ALWAYS_INLINE int
+filter_centers(const Strip *strip, const KmScreen *screen, float *gaps, int32_t *candidates,
+			   int dims)
+{
+	float low[KM_MOST_STRIP_DIMS];
+	float high[KM_MOST_STRIP_DIMS];
+	float square_norm = 0;
+	Floats least_span = floats_of(INFINITY);
+	float limit;
+	int n_candidates = 0;
+
+	for (int i = 0; i < dims; i++)
+	{
+		Floats lows = strip->columns[i][0];
+		Floats highs = lows;
+
+		for (int v = 1; v < STRIP_VECTORS; v++)
+		{
+			lows = floats_min(lows, strip->columns[i][v]);
+			highs = floats_max(highs, strip->columns[i][v]);
+		}
+		low[i] = floats_least(lows);
+		high[i] = -floats_least(-highs);
+		square_norm += KM_MAX(low[i] * low[i], high[i] * high[i]);
+	}
+	for (int j = 0; j < screen->n_slots; j += FLOAT_LANES)
+	{
+		Floats gap = {0};
+		Floats span = floats_of(COST_FLOOR);
+
+		for (int i = 0; i < dims; i++)
+		{
+			Floats center = *(const Floats *) (screen->columns + i * screen->n_slots + j);
+			Floats above = center - high[i];
+			Floats below = low[i] - center;
+			Floats outside = floats_max(floats_max(above, below), (Floats){0});
+			Floats across = floats_min(above, below);
+
+			gap = floats_multiply_add(outside, outside, gap);
+			span = floats_multiply_add(across, across, span);
+		}
+		*(Floats *) (gaps + j) = gap;
+		least_span = floats_min(least_span, span);
+	}
+	limit = floats_least(least_span) * COST_MARGIN + square_norm * NORM_MARGIN;
+	for (int j = 0; j < screen->n_slots; j += FLOAT_LANES)
+		for (uint32_t bits = mask_bits(*(Floats *) (gaps + j) <= limit); bits != 0;
+			 bits &= bits - 1)
+			candidates[n_candidates++] = j + __builtin_ctz(bits);
+	return n_candidates;
+}
+
+/* Folds up to 256 candidates, from "first" on, into the best two of some of the strip's rows. */
+ALWAYS_INLINE void
+compare_candidates(Strip *strip, int vector, const KmScreen *screen, const int32_t *candidates,
+				   int first, int count, int dims)
+{
+	Floats best[TOGETHER];
+	Floats second[TOGETHER];
+
+	UNROLL for (int t = 0; t < TOGETHER; t++)
+	{
+		best[t] = second[t] = floats_of(INFINITY);
+	}
+	for (int c = 0; c < count; c++)
+	{
+		const float *center = screen->columns + candidates[first + c];
+		Floats costs[TOGETHER];
+
+		UNROLL for (int t = 0; t < TOGETHER; t++)
+		{
+			costs[t] = floats_of(COST_FLOOR);
+		}
+		for (int i = 0; i < dims; i++, center += screen->n_slots)
+		{
+			UNROLL for (int t = 0; t < TOGETHER; t++)
+			{
+				Floats difference = *center - strip->columns[i][vector + t];
+
+				costs[t] = floats_multiply_add(difference, difference, costs[t]);
+			}
+		}
+		UNROLL for (int t = 0; t < TOGETHER; t++)
+		{
+			Floats tagged = (Floats) (((Ints) costs[t] & ~INDEX_MASK) | c);
+
+			second[t] = floats_min(second[t], floats_max(best[t], tagged));
+			best[t] = floats_min(best[t], tagged);
+		}
+	}
+	UNROLL for (int t = 0, v = vector; t < TOGETHER; t++, v++)
+	{
+		Ints candidate = ((Ints) best[t] & INDEX_MASK) + first;
+
+		if (first > 0)
+		{
+			candidate = ints_select(best[t] < strip->best[v], candidate, strip->candidate[v]);
+			second[t] = floats_min(floats_min(second[t], strip->second[v]),
+								   floats_max(best[t], strip->best[v]));
+			best[t] = floats_min(best[t], strip->best[v]);
+		}
+		strip->candidate[v] = candidate;
+		strip->best[v] = best[t];
+		strip->second[v] = second[t];
+	}
+}
+
+/* One bit for each row whose best two are too close to call. */
+ALWAYS_INLINE uint64_t
+close_calls(const Strip *strip, int n_rows, int dims)
+{
+	uint64_t bits = 0;
+
+	for (int v = 0; v * FLOAT_LANES < n_rows; v++)
+	{
+		Floats square_norm = {0};
+
+		for (int i = 0; i < dims; i++)
+			square_norm =
+				floats_multiply_add(strip->columns[i][v], strip->columns[i][v], square_norm);
+		bits |= (uint64_t) mask_bits(strip->second[v] <=
+									 strip->best[v] * COST_MARGIN + square_norm * NORM_MARGIN)
+				<< (v * FLOAT_LANES);
+	}
+	return bits & (UINT64_MAX >> (KM_STRIP - n_rows));
+}
+
+ALWAYS_INLINE void
+assign_strips(const KmCenters *centers, const double *points, int n_rows, void *scratch,
+			  int32_t *nearest, int dims)
+{
+	const KmScreen *screen = centers->screen;
+	int32_t *candidates = scratch;
+	float *gaps = (float *) (candidates + screen->n_slots);
+	int n_candidates = centers->k;
+	bool filters = centers->k >= FEWEST_CENTERS_TO_FILTER * dims / 2 && dims <= 8;
+	_Alignas(64) Strip strip;
+
+	for (int j = 0; !filters && j < centers->k; j++)
+		candidates[j] = j;
+	for (int start = 0; start < n_rows; start += KM_STRIP)
+	{
+		int count = KM_MIN(n_rows - start, KM_STRIP);
+		const double *rows = points + (size_t) start * dims;
+
+		load_strip(&strip, screen, rows, count, dims);
+		if (filters)
+			n_candidates = filter_centers(&strip, screen, gaps, candidates, dims);
+		for (int v = 0; v * FLOAT_LANES < count; v += TOGETHER)
+			for (int first = 0; first < n_candidates; first += INDEX_MASK + 1)
+				compare_candidates(&strip, v, screen, candidates, first,
+								   KM_MIN(n_candidates - first, INDEX_MASK + 1), dims);
+		for (int row = 0; row < count; row++)
+			nearest[start + row] = candidates[((const int32_t *) strip.candidate)[row]];
+		for (uint64_t bits = close_calls(&strip, count, dims); bits != 0; bits &= bits - 1)
+		{
+			int row = __builtin_ctzll(bits);
+
+			nearest[start + row] = km_exact_kernels()->nearest(centers, rows + (size_t) row * dims);
+		}
+	}
+}
+
+static void
+assign(const KmCenters *centers, const double *points, int n_rows, void *scratch, int32_t *nearest)
+{
+	WITH_CONSTANT_DIMS(centers->dims, assign_strips, centers, points, n_rows, scratch, nearest)
+}
+
+const KmStripKernels KM_SIMD_NAME(km_strip_kernels) = {assign};

@@ -1,0 +1,142 @@
+#include "core/data/local.h"
+
+#include <string.h>
+
+#include "core/data/sample.h"
+#include "core/data/tally.h"
+#include "core/data/tracker.h"
+
+typedef struct Local
+{
+	KmData data;
+	KmTracker *tracker; /* made by the first pass that it would help */
+	int64_t *last_sizes;
+	int64_t last_sizes_capacity;
+	int last_k;
+} Local;
+
+typedef struct FreshPass
+{
+	const KmCenters *centers;
+	KmStats *stats;
+	int batch_rows;
+} FreshPass;
+
+static bool
+is_tracked(const Local *local, const KmCenters *centers)
+{
+	return local->tracker != NULL && km_tracking_pays(centers) &&
+		   km_tracker_capacity(local->tracker) >= centers->k;
+}
+
+static void
+forget(Local *local)
+{
+	if (local->tracker != NULL)
+		km_tracker_free(local->tracker);
+	local->tracker = NULL;
+}
+
+void
+km_local_scan(KmData *data, const KmScan *scan)
+{
+	Local *local = (Local *) data;
+
+	if (is_tracked(local, scan->centers))
+		km_tracker_scan(local->tracker, scan);
+	else
+		km_scan(data->rows, scan);
+}
+
+static void
+tally_batch(void *context, const KmBatch *batch, void *scratch, void *partial)
+{
+	const FreshPass *pass = context;
+	const KmTallyKernels *kernels = km_tally_kernels();
+
+	kernels->add(kernels->begin(partial, pass->centers, pass->batch_rows), pass->centers,
+				 batch->points, batch->weights, batch->nearest, batch->n_rows, 1);
+}
+
+static void
+merge_tally(void *context, int64_t batch_index, void *partial)
+{
+	km_tally_kernels()->merge(((FreshPass *) context)->stats, partial);
+}
+
+static void
+pass_afresh(const KmRows *rows, const KmCenters *centers, KmStats *stats)
+{
+	FreshPass pass = {centers, stats, rows->batch_rows};
+	KmScan scan = {.context = &pass,
+				   .centers = centers,
+				   .skips_cost = true,
+				   .partial_size = km_tally_kernels()->size(centers, rows->batch_rows),
+				   .map = tally_batch,
+				   .fold = merge_tally};
+
+	km_stats_clear(stats, centers->k);
+	km_scan(rows, &scan);
+}
+
+static void
+local_pass(KmData *data, const KmCenters *centers, KmStats *stats)
+{
+	Local *local = (Local *) data;
+
+	if (km_tracking_pays(centers) && !is_tracked(local, centers))
+	{
+		forget(local);
+		local->tracker = km_tracker_create(data->rows, centers->capacity);
+	}
+	if (is_tracked(local, centers))
+		km_tracker_pass(local->tracker, centers, stats);
+	else
+		pass_afresh(data->rows, centers, stats);
+
+	local->last_k = centers->k;
+	local->last_sizes = km_grow(data->env, local->last_sizes, sizeof(int64_t), centers->k,
+								&local->last_sizes_capacity);
+	memcpy(local->last_sizes, stats->size, sizeof(int64_t) * centers->k);
+}
+
+static KmRows *
+local_sample(KmData *data, const KmCenters *centers, int64_t n_rows, uint64_t seed)
+{
+	return km_rows_sample_by_cost(data->rows, centers, n_rows, seed);
+}
+
+static void
+local_summarize(KmData *data, const KmCenters *centers, KmMetric metric, KmSummary *summaries)
+{
+	Local *local = (Local *) data;
+
+	km_local_summarize(data, centers, metric,
+					   local->last_k == centers->k ? local->last_sizes : NULL, summaries);
+}
+
+static void
+local_free(KmData *data)
+{
+	Local *local = (Local *) data;
+
+	forget(local);
+	km_free(data->env, local->last_sizes);
+	km_free(data->env, local);
+}
+
+KmData *
+km_local_data(const KmRows *rows)
+{
+	static const KmDataOps ops = {local_sample, local_pass, km_local_farthest, local_summarize,
+								  local_free};
+	Local *local = KM_NEW_ZERO(rows->env, Local, 1);
+
+	local->data = (KmData){.ops = &ops,
+						   .env = rows->env,
+						   .n_rows = rows->n_rows,
+						   .weight = rows->store->weight,
+						   .dims = rows->dims,
+						   .rows = rows};
+	return &local->data;
+}

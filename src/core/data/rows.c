@@ -1,0 +1,299 @@
+#include "core/data/rows.h"
+
+#include <string.h>
+
+#include "core/assign/screen.h"
+#include "core/data/cells.h"
+
+static KmSpaceShape
+shape_of(const KmRows *rows)
+{
+	return rows->space == NULL ? KM_SPACE_IDENTITY : rows->space->shape;
+}
+
+static void
+repeat_diagonal(KmRows *rows)
+{
+	int repeats = rows->dims < 32 ? 32 : 1;
+
+	rows->period = (size_t) repeats * rows->dims;
+	rows->shifts = KM_NEW(rows->env, double, 2 * rows->period);
+	rows->factors = rows->shifts + rows->period;
+	for (size_t start = 0; start < rows->period; start += rows->dims)
+	{
+		memcpy(rows->shifts + start, rows->space->shift, sizeof(double) * rows->dims);
+		memcpy(rows->factors + start, rows->space->factor, sizeof(double) * rows->dims);
+	}
+}
+
+KmRows *
+km_rows_create(KmStore *store, const KmSpace *space)
+{
+	KmRows *rows = KM_NEW_ZERO(store->env, KmRows, 1);
+
+	rows->env = store->env;
+	rows->store = store;
+	rows->space = space;
+	rows->n_rows = store->n_rows;
+	rows->dims = space == NULL ? store->width : space->dims;
+	rows->batch_rows =
+		(int) KM_CLAMP(store->n_rows, 1, KM_MIN(store->block_rows, km_block_rows(rows->dims)));
+	rows->n_batches = KM_CEIL_DIV(rows->n_rows, rows->batch_rows);
+	if (shape_of(rows) == KM_SPACE_DIAGONAL)
+		repeat_diagonal(rows);
+	if (!store->is_weighted)
+	{
+		rows->ones = KM_NEW(rows->env, double, rows->batch_rows);
+		for (int row = 0; row < rows->batch_rows; row++)
+			rows->ones[row] = 1;
+	}
+	return rows;
+}
+
+KmRows *
+km_rows_owning(KmStore *store, const KmSpace *space)
+{
+	KmRows *rows;
+
+	km_store_seal(store);
+	rows = km_rows_create(store, space);
+	rows->owns_store = true;
+	return rows;
+}
+
+KmRows *
+km_rows_of(KmEnv *env, const double *points, const double *weights, int64_t n_rows, int dims)
+{
+	KmStore *store = km_store_create(env, dims, weights != NULL);
+
+	km_store_append(store, points, KM_CELL_DOUBLE, weights, n_rows);
+	return km_rows_owning(store, NULL);
+}
+
+void
+km_rows_free(KmRows *rows)
+{
+	if (rows->owns_store)
+		km_store_free(rows->store);
+	km_free(rows->env, rows->shifts);
+	km_free(rows->env, rows->ones);
+	km_free(rows->env, rows);
+}
+
+typedef struct Transform
+{
+	const KmRows *rows;
+	const double *raw;
+	int64_t n_rows;
+	double *points;
+} Transform;
+
+static void
+transform_task(void *context, int64_t task, void *scratch, void *partial)
+{
+	const Transform *transform = context;
+	const KmRows *rows = transform->rows;
+	int64_t first = task * rows->batch_rows;
+
+	km_space_apply(rows->space, transform->raw + first * rows->store->width,
+				   (int) KM_MIN(rows->batch_rows, transform->n_rows - first), scratch,
+				   transform->points + first * rows->dims);
+}
+
+static double
+read_operations(const KmRows *rows)
+{
+	double per_dimension = shape_of(rows) == KM_SPACE_PROJECTED ? 64 + rows->store->width : 8;
+
+	return per_dimension * rows->dims;
+}
+
+void
+km_rows_fetch(const KmRows *rows, const int64_t *positions, int64_t n_rows, double *points,
+			  double *weights)
+{
+	Transform transform = {.rows = rows, .n_rows = n_rows, .points = points};
+	KmJob job = {.context = &transform,
+				 .n_tasks = KM_CEIL_DIV(n_rows, rows->batch_rows),
+				 .operations = read_operations(rows) * (double) n_rows,
+				 .map = transform_task};
+	double *raw;
+
+	if (shape_of(rows) == KM_SPACE_IDENTITY)
+	{
+		km_store_fetch(rows->store, positions, n_rows, points, weights);
+		return;
+	}
+	transform.raw = raw = KM_NEW(rows->env, double, n_rows * rows->store->width);
+	km_store_fetch(rows->store, positions, n_rows, raw, weights);
+	job.scratch_size = km_space_scratch_size(rows->space, rows->batch_rows);
+	km_run(rows->env, &job);
+	km_free(rows->env, raw);
+}
+
+KmReader
+km_carve_reader(KmCarver *carver, const KmRows *rows)
+{
+	size_t raw_cells = (size_t) rows->batch_rows * rows->store->width;
+	KmReader reader = {0};
+
+	reader.weights = KM_CARVE(carver, double, rows->batch_rows);
+	reader.points = KM_CARVE(carver, double, (size_t) rows->batch_rows * rows->dims);
+	reader.cells = KM_CARVE(carver, double, raw_cells);
+	reader.raw = KM_CARVE(carver, double, raw_cells);
+	if (shape_of(rows) >= KM_SPACE_GENERAL)
+		reader.space_scratch =
+			km_carve(carver, km_space_scratch_size(rows->space, rows->batch_rows));
+	return reader;
+}
+
+KmBatch
+km_begin_batch(const KmRows *rows, const KmReader *reader, int64_t index)
+{
+	KmBatch batch = {.index = index, .first_row = index * rows->batch_rows, .weights = rows->ones};
+
+	batch.n_rows = (int) KM_MIN(rows->batch_rows, rows->n_rows - batch.first_row);
+	if (rows->store->is_weighted)
+		batch.weights =
+			km_store_weights(rows->store, batch.first_row, batch.n_rows, reader->weights);
+	return batch;
+}
+
+/* Widens rows to float64, through the space as well if "scales". */
+static const double *
+widen(const KmRows *rows, const KmReader *reader, const KmBatch *batch, const int32_t *picks,
+	  int n_picks, bool scales, double *out)
+{
+	const KmCellKernels *kernels = km_cell_kernels();
+	size_t width = rows->store->width;
+	int first = picks == NULL ? 0 : picks[0];
+	int span = picks == NULL ? batch->n_rows : picks[n_picks - 1] + 1 - first;
+	bool is_dense = picks == NULL || span == n_picks;
+	size_t run_cells = is_dense ? span * width : width;
+	KmCellType type;
+	const char *cells =
+		km_store_cells(rows->store, batch->first_row + first, span, reader->cells, &type);
+
+	if (is_dense && !scales && type == KM_CELL_DOUBLE)
+		return (const double *) cells;
+	for (int run = 0; run < (is_dense ? 1 : n_picks); run++)
+	{
+		const char *from = cells + (is_dense ? 0 : picks[run] - first) * width * km_cell_size(type);
+
+		if (scales)
+			kernels->scale(from, type, run_cells, rows->shifts, rows->factors, rows->period,
+						   out + run * width);
+		else
+			kernels->convert(from, type, run_cells, out + run * width, KM_CELL_DOUBLE);
+	}
+	return out;
+}
+
+const double *
+km_read_points(const KmRows *rows, const KmReader *reader, const KmBatch *batch,
+			   const int32_t *picks, int n_picks)
+{
+	KmSpaceShape shape = shape_of(rows);
+
+	if (shape < KM_SPACE_GENERAL)
+		return widen(rows, reader, batch, picks, n_picks, shape == KM_SPACE_DIAGONAL,
+					 reader->points);
+	km_space_apply(rows->space, widen(rows, reader, batch, picks, n_picks, false, reader->raw),
+				   picks == NULL ? batch->n_rows : n_picks, reader->space_scratch, reader->points);
+	return reader->points;
+}
+
+typedef struct Scanner
+{
+	const KmRows *rows;
+	const KmScan *scan;
+} Scanner;
+
+typedef struct ScanScratch
+{
+	KmReader reader;
+	int32_t *nearest;
+	double *cost;
+	void *assign;
+	void *callers;
+} ScanScratch;
+
+static ScanScratch
+carve_scan_scratch(KmCarver *carver, const KmRows *rows, const KmScan *scan)
+{
+	ScanScratch scratch = {.callers = km_carve(carver, scan->scratch_size)};
+
+	if (scan->centers != NULL)
+	{
+		scratch.nearest = KM_CARVE(carver, int32_t, rows->batch_rows);
+		scratch.cost = KM_CARVE(carver, double, rows->batch_rows);
+		scratch.assign = km_carve(carver, km_assign_scratch_size(scan->centers, rows->batch_rows));
+	}
+	scratch.reader = km_carve_reader(carver, rows);
+	return scratch;
+}
+
+static void
+assign_batch(const KmScan *scan, const ScanScratch *scratch, KmBatch *batch)
+{
+	const KmCenters *centers = scan->centers;
+
+	batch->nearest = scratch->nearest;
+	if (centers->labels == NULL)
+		km_assign(centers, batch->points, batch->n_rows, scratch->assign, scratch->nearest, NULL);
+	else
+		batch->nearest = km_pages_read(centers->labels, batch->index, 0,
+									   sizeof(int32_t) * batch->n_rows, scratch->nearest);
+	if (scan->skips_cost)
+		return;
+	km_exact_kernels()->own_costs(centers, batch->points, batch->n_rows, batch->nearest,
+								  scratch->cost);
+	batch->cost = scratch->cost;
+}
+
+static void
+scan_map(void *context, int64_t task, void *memory, void *partial)
+{
+	const Scanner *scanner = context;
+	const KmRows *rows = scanner->rows;
+	const KmScan *scan = scanner->scan;
+	KmCarver carver = {memory};
+	ScanScratch scratch = carve_scan_scratch(&carver, rows, scan);
+	KmBatch batch = km_begin_batch(rows, &scratch.reader, task);
+
+	batch.points = km_read_points(rows, &scratch.reader, &batch, NULL, 0);
+	if (scan->wants_raw)
+		batch.raw = shape_of(rows) == KM_SPACE_IDENTITY
+						? batch.points
+						: widen(rows, &scratch.reader, &batch, NULL, 0, false, scratch.reader.raw);
+	if (scan->centers != NULL)
+		assign_batch(scan, &scratch, &batch);
+	scan->map(scan->context, &batch, scratch.callers, partial);
+}
+
+static void
+scan_fold(void *context, int64_t task, void *partial)
+{
+	const Scanner *scanner = context;
+
+	scanner->scan->fold(scanner->scan->context, task, partial);
+}
+
+void
+km_scan(const KmRows *rows, const KmScan *scan)
+{
+	Scanner scanner = {rows, scan};
+	KmCarver carver = {0};
+	double per_row = read_operations(rows) + scan->operations_per_row +
+					 (scan->centers == NULL ? 0 : km_assign_operations(scan->centers));
+	KmJob job = {.context = &scanner,
+				 .n_tasks = rows->n_batches,
+				 .operations = per_row * (double) rows->n_rows,
+				 .partial_size = scan->partial_size,
+				 .map = scan_map,
+				 .fold = scan->fold == NULL ? NULL : scan_fold};
+
+	(void) carve_scan_scratch(&carver, rows, scan);
+	job.scratch_size = carver.used;
+	km_run(rows->env, &job);
+}

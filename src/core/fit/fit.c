@@ -1,0 +1,165 @@
+#include "core/fit/fit.h"
+
+#include "core/base/select.h"
+#include "core/data/sample.h"
+#include "core/prepare/prepare.h"
+#include "core/train/minibatch.h"
+#include "core/variants/variants.h"
+
+/* Moving an empty centre into the data can empty another. */
+#define MOST_REHOMINGS 8
+
+static KmTrainer
+trainer_for(const KmPlan *plan)
+{
+	KmTrainer variant = km_variant_trainer(plan);
+
+	if (variant != NULL)
+		return variant;
+	if (plan->algorithm == KM_ALGORITHM_LLOYD)
+		return km_train_lloyd;
+	return plan->algorithm == KM_ALGORITHM_MINIBATCH ? km_train_minibatch : km_train_auto;
+}
+
+static KmCenters *
+given_centers(KmEnv *env, const KmPlan *plan, const KmSpace *space)
+{
+	KmCenters *centers = km_centers_create(env, plan->k, space->dims);
+
+	for (; centers->k < KM_MIN(plan->n_init_centers, plan->k); centers->k++)
+		km_space_from_encoded(env, space,
+							  plan->init_centers + (size_t) centers->k * space->encoded_width,
+							  km_center(centers, centers->k));
+	km_centers_prepare(centers);
+	return centers;
+}
+
+/* Largest first, by weight: in a weighted summary of rows, the sizes mean little. */
+static void
+number_clusters(KmEnv *env, KmModel *model, const KmSummary *summaries)
+{
+	KmRanked *ranked = KM_NEW(env, KmRanked, model->k);
+
+	for (int j = 0; j < model->k; j++)
+		ranked[j] = (KmRanked){summaries[j].weight, j};
+	km_sort_ranked(ranked, model->k);
+	model->clusters = KM_NEW(env, KmCluster, model->k);
+	for (int rank = 0; rank < model->k; rank++)
+		model->clusters[ranked[rank].index] =
+			(KmCluster){.id = rank + 1, .summary = summaries[ranked[rank].index]};
+	model->last_id = model->k;
+	km_free(env, ranked);
+}
+
+static KmModel *
+assemble(KmEnv *env, const KmPlan *plan, KmSpace *space, const KmRows *rows,
+		 const KmCenters *centers, const KmSummary *summaries)
+{
+	KmModel *model = KM_NEW_ZERO(env, KmModel, 1);
+
+	model->space = space;
+	model->algorithm = plan->algorithm;
+	model->k = centers->k;
+	model->centers = km_copy(env, centers->points, sizeof(double) * centers->k * centers->dims);
+	if (centers->prices != NULL)
+		model->prices = km_copy(env, centers->prices, sizeof(double) * centers->k);
+	if (plan->algorithm == KM_ALGORITHM_FUZZY)
+		model->fuzziness = plan->fuzziness;
+	if (space->shape == KM_SPACE_PROJECTED)
+		model->encoded_means = km_encoded_means(rows, centers);
+	number_clusters(env, model, summaries);
+	for (int j = 0; j < model->k; j++)
+	{
+		model->n_rows += summaries[j].size;
+		model->inertia += summaries[j].inertia;
+	}
+	if (!isfinite(model->inertia))
+		km_fail(env, KM_ERROR_RANGE, "Scale down the features or the weights.",
+				"inertia is out of range");
+	return model;
+}
+
+KmModel *
+km_model_from_centers(KmEnv *env, const KmPlan *plan, KmSpace *space, KmData *data,
+					  const KmCenters *centers)
+{
+	KmSummary *summaries = KM_NEW(env, KmSummary, centers->k);
+	KmModel *model;
+
+	data->ops->summarize(data, centers, space->metric, summaries);
+	model = assemble(env, plan, space, data->rows, centers, summaries);
+	km_free(env, summaries);
+	return model;
+}
+
+/* The last step may leave a centre without rows.  Only plain k-means may then move it freely. */
+static KmSummary *
+summarize(KmTraining *training)
+{
+	KmData *data = training->data;
+	KmCenters *centers = training->centers;
+	bool may_rehome = training->plan->max_iter > 0 && km_variant_trainer(training->plan) == NULL;
+	KmSummary *summaries = KM_NEW(training->env, KmSummary, centers->k);
+	double *weights = KM_NEW(training->env, double, centers->k);
+	int n_rehomings = 0;
+
+	km_set_phase(training->env, "summarizing the clusters");
+	do
+	{
+		data->ops->summarize(data, centers, training->space->metric, summaries);
+		for (int j = 0; j < centers->k; j++)
+			weights[j] = summaries[j].weight;
+	} while (may_rehome && n_rehomings++ < MOST_REHOMINGS &&
+			 km_rehome_empty(data, centers, weights));
+	km_free(training->env, weights);
+	return summaries;
+}
+
+/* "rows" are the data's rows in the space, if they are local. */
+static KmModel *
+train(const KmPlan *plan, KmSpace *space, KmData *data, const KmRows *rows)
+{
+	KmEnv *env = data->env;
+	KmTraining training = {
+		.env = env, .plan = plan, .space = space, .data = data, .random = {.seed = plan->seed}};
+	KmSummary *summaries;
+	KmModel *model;
+
+	km_check_shape(env, plan->k, space->dims);
+	training.centers = given_centers(env, plan, space);
+	trainer_for(plan)(&training);
+	summaries = summarize(&training);
+	model = assemble(env, plan, space, rows, training.centers, summaries);
+	model->iterations = training.iterations;
+	model->converged = training.converged;
+	km_free(env, summaries);
+	km_centers_free(training.centers);
+	return model;
+}
+
+KmModel *
+km_fit_data(KmEnv *env, const KmPlan *plan, KmSpace *space, KmData *data)
+{
+	return train(plan, space, data, data->rows);
+}
+
+KmModel *
+km_fit(KmEnv *env, const KmPlan *plan, const KmLayout *layout, KmStore *store)
+{
+	KmSpace *space = km_space_fit(env, plan, layout, store);
+	KmRows *rows;
+	KmRows *points;
+	KmData *data;
+	KmModel *model;
+
+	km_fit_landmarks(env, plan, store, space);
+	rows = km_rows_create(store, space);
+	points = space->shape == KM_SPACE_PROJECTED ? km_rows_materialize(rows) : rows;
+	data = km_local_data(points);
+	model = train(plan, space, data, rows);
+	data->ops->free(data);
+	if (points != rows)
+		km_rows_free(points);
+	km_rows_free(rows);
+	return model;
+}

@@ -1,0 +1,162 @@
+/*
+ * The loop that every method runs under.  It owns convergence and empty clusters.
+ */
+#include <string.h>
+
+#include "core/linear/matrix.h"
+#include "core/train/training.h"
+
+/* Farthest rows are looked for before the centres move, while the last pass's bounds still hold. */
+static int
+find_homes(KmData *data, const KmCenters *centers, int n_wanted, double **homes)
+{
+	*homes = NULL;
+	if (n_wanted == 0)
+		return 0;
+	*homes = KM_NEW(data->env, double, (size_t) n_wanted * centers->dims);
+	return data->ops->farthest(data, centers, n_wanted, *homes);
+}
+
+/* Moves each centre of no weight to a home, or drops it.  Homes left over become new centres. */
+static void
+rehome(KmCenters *centers, const double *weights, const double *homes, int n_homes)
+{
+	size_t size = sizeof(double) * centers->dims;
+	int n_kept = 0;
+	int n_used = 0;
+
+	for (int j = 0; j < centers->k; j++)
+	{
+		if (weights[j] > 0)
+			memmove(km_center(centers, n_kept++), km_center(centers, j), size);
+		else if (n_used < n_homes)
+			memcpy(km_center(centers, n_kept++), homes + (size_t) n_used++ * centers->dims, size);
+	}
+	while (n_used < n_homes)
+		memcpy(km_center(centers, n_kept++), homes + (size_t) n_used++ * centers->dims, size);
+	centers->k = n_kept;
+}
+
+static int
+count_empty(const double *weights, int k)
+{
+	int count = 0;
+
+	for (int j = 0; j < k; j++)
+		count += weights[j] <= 0;
+	return count;
+}
+
+bool
+km_rehome_empty(KmData *data, KmCenters *centers, const double *weights)
+{
+	int n_empty = count_empty(weights, centers->k);
+	double *homes;
+	int n_homes;
+
+	if (n_empty == 0)
+		return false;
+	n_homes = find_homes(data, centers, n_empty, &homes);
+	rehome(centers, weights, homes, n_homes);
+	km_centers_prepare(centers);
+	km_free(data->env, homes);
+	return true;
+}
+
+/* How much a plain step to the means would lower a squared cost. */
+static double
+likely_gain(const KmCenters *centers, const KmStats *stats, bool spherical)
+{
+	double gain = 0;
+
+	for (int j = 0; j < centers->k; j++)
+	{
+		const double *pull = km_pull(stats, j);
+		double weight = stats->weight[j];
+		double inward;
+
+		if (weight <= 0)
+			continue;
+		/* On the sphere, the part of the pull along the centre moves nothing. */
+		inward = spherical ? km_matrix()->dot(pull, km_center(centers, j), centers->dims) : 0;
+		gain += (km_matrix()->dot(pull, pull, centers->dims) - inward * inward) / weight;
+	}
+	return gain;
+}
+
+/* Returns how much the step lowered a squared cost, before any row changes its centre. */
+static double
+step_centers(KmCenters *centers, const KmStats *stats, double length, bool spherical,
+			 double *before)
+{
+	const KmMatrixKernels *kernels = km_matrix();
+	int dims = centers->dims;
+	double gain = 0;
+
+	for (int j = 0; j < centers->k; j++)
+	{
+		double *center = km_center(centers, j);
+		const double *pull = km_pull(stats, j);
+		double weight = stats->weight[j];
+
+		if (weight <= 0)
+			continue;
+		memcpy(before, center, sizeof(double) * dims);
+		kernels->add_scaled(center, length / weight, pull, dims);
+		if (spherical && !km_normalize(center, dims))
+			memcpy(center, before, sizeof(double) * dims);
+		kernels->add_scaled(before, -1, center, dims);
+		gain -= 2 * kernels->dot(before, pull, dims) + weight * kernels->dot(before, before, dims);
+	}
+	return gain;
+}
+
+void
+km_refine(KmData *data, KmRefinement *refinement, KmCenters *centers, KmStats *stats)
+{
+	KmEnv *env = data->env;
+	bool is_squared = centers->norm == KM_NORM_SQUARED;
+	int k = KM_MAX(refinement->k, centers->k);
+	double *before = KM_NEW(env, double, centers->dims);
+	double last_cost = INFINITY;
+
+	refinement->iterations = 0;
+	refinement->converged = false;
+	refinement->cost = INFINITY;
+	while (refinement->iterations < refinement->max_iter && !refinement->converged)
+	{
+		double *homes;
+		int n_homes;
+		int n_empty;
+		double cost;
+		double enough;
+		double gain;
+		bool is_last;
+
+		data->ops->pass(data, centers, stats);
+		cost = km_stats_total_cost(stats);
+		enough = refinement->tol * cost;
+		n_empty = count_empty(stats->weight, centers->k);
+		n_homes = find_homes(data, centers, n_empty + k - centers->k, &homes);
+
+		/* Rows that change centre gain about as much again as the step itself. */
+		refinement->converged =
+			n_homes == 0 &&
+			(last_cost - cost <= enough ||
+			 (is_squared && 2 * likely_gain(centers, stats, refinement->spherical) <= enough));
+		is_last = ++refinement->iterations == refinement->max_iter || refinement->converged;
+		gain = step_centers(centers, stats,
+							is_last || refinement->iterations == 1 ? 1 : 1 + refinement->overshoot,
+							refinement->spherical, before);
+		refinement->cost = is_squared ? KM_MAX(cost - gain, 0) : cost;
+		last_cost = n_homes > 0 ? INFINITY : cost;
+
+		if (n_empty + n_homes > 0)
+			rehome(centers, stats->weight, homes, n_homes);
+		if (n_homes == 0)
+			k = centers->k;
+		km_free(env, homes);
+		km_centers_prepare(centers);
+	}
+	km_free(env, before);
+}
