@@ -31,7 +31,7 @@ typedef struct SourceSpec
 
 	/* Either learn a layout from the columns "features" (C strings; NIL if left out) ... */
 	List *features;
-	const KmPlan *plan;
+	KmPlan *plan; /* is bound to the layout on the way */
 	/* ... or, if this is set, read the features of a model as its predictions do. */
 	const KmSpace *space;
 
@@ -50,6 +50,7 @@ typedef struct Source
 	double weight;
 	KmStore *store; /* sealed raw rows; NULL if they stayed on shards */
 
+	SourceSpec spec;
 	struct Shards *shards;
 } Source;
 
@@ -58,6 +59,9 @@ typedef struct Source
  * lives in the current memory context and in "env".
  */
 extern Source *source_read(KmEnv *env, const SourceSpec *spec);
+
+/* Frees the rows, and with them any temporary file.  The layout and the counts stay. */
+extern void source_close(Source *source);
 
 /* As km_fit. */
 extern KmModel *source_fit(const Source *source, const KmPlan *plan);

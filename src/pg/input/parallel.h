@@ -1,0 +1,25 @@
+/*
+ * Reading ranges with PostgreSQL's parallel workers.
+ *
+ * The leader and the workers claim ranges in ascending order, decode their rows, and pack them into
+ * parcels.  The leader appends the parcels in the order of their ranges, so the store does not
+ * depend on who read what.
+ */
+#ifndef KMEANS_PARALLEL_H
+#define KMEANS_PARALLEL_H
+
+#include "pg/input/ranges.h"
+
+/* What each process needs to make a decoder like the filler's (see columns_decoder). */
+typedef struct ReadingTask
+{
+	const Ranges *ranges;
+	SourceColumns columns;
+	KmPlan *plan;
+	const KmSpace *space;
+} ReadingTask;
+
+/* The leaves must be parallel safe.  Works alone if no worker is free. */
+extern void read_in_parallel(const ReadingTask *task, StoreFiller *filler);
+
+#endif

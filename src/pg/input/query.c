@@ -1,0 +1,321 @@
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "catalog/namespace.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/cost.h"
+#include "tcop/tcopprot.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/varlena.h"
+
+#include "pg/compat.h"
+#include "pg/input/query.h"
+
+/* The columns that a relation or a query offers.  A dropped one has no name. */
+typedef struct Offer
+{
+	const char **names;
+	Oid *types;
+	int count;
+} Offer;
+
+static Offer
+empty_offer(int capacity)
+{
+	return (Offer){palloc0(sizeof(char *) * capacity), palloc0(sizeof(Oid) * capacity), 0};
+}
+
+static Offer
+relation_offer(Relation relation)
+{
+	TupleDesc row = RelationGetDescr(relation);
+	Offer offer = empty_offer(row->natts);
+
+	for (; offer.count < row->natts; offer.count++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(row, offer.count);
+
+		if (!attribute->attisdropped)
+			offer.names[offer.count] = pstrdup(NameStr(attribute->attname));
+		offer.types[offer.count] = attribute->atttypid;
+	}
+	return offer;
+}
+
+static Offer
+query_offer(const Query *tree)
+{
+	Offer offer = empty_offer(list_length(tree->targetList));
+	ListCell *cell;
+
+	foreach (cell, tree->targetList)
+	{
+		TargetEntry *entry = lfirst_node(TargetEntry, cell);
+
+		if (entry->resjunk)
+			continue;
+		offer.names[offer.count] = entry->resname;
+		offer.types[offer.count++] = exprType((Node *) entry->expr);
+	}
+	return offer;
+}
+
+static char *
+offered_names(const Offer *offer)
+{
+	StringInfoData names;
+
+	initStringInfo(&names);
+	for (int i = 0; i < offer->count; i++)
+		if (offer->names[i] != NULL)
+			appendStringInfo(&names, "%s\"%s\"", names.len > 0 ? ", " : "", offer->names[i]);
+	return names.data;
+}
+
+static Column
+find_column(const Offer *offer, const char *name)
+{
+	int index = find_name(offer->names, offer->count, name);
+
+	if (index < 0)
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_COLUMN),
+						errmsg("the source has no column \"%s\"", name),
+						offer->count > 0 ? errdetail("Its columns are %s.", offered_names(offer)) : 0));
+	return (Column){offer->names[index], offer->types[index], index};
+}
+
+/* The names of the features, or NIL if they are all the columns that have no other use. */
+static List *
+feature_names(const SourceSpec *spec)
+{
+	List *names = NIL;
+
+	if (spec->space == NULL)
+		return spec->features;
+	for (int i = 0; i < spec->space->layout.n_features; i++)
+	{
+		if (spec->space->layout.features[i].name == NULL)
+			return NIL;
+		names = lappend(names, spec->space->layout.features[i].name);
+	}
+	return names;
+}
+
+static void
+add_named_feature(SourceColumns *columns, Column column)
+{
+	for (int i = 0; i < columns->count; i++)
+		if (columns->items[i].index == column.index)
+			ereport(ERROR, (errcode(ERRCODE_DUPLICATE_COLUMN),
+							errmsg("feature \"%s\" is listed more than once", column.name)));
+	columns->items[columns->count++] = column;
+}
+
+static SourceColumns
+choose_columns(const SourceSpec *spec, const Offer *offer)
+{
+	List *names = feature_names(spec);
+	Column none = {.index = -1};
+	Column weight = spec->weight != NULL ? find_column(offer, spec->weight) : none;
+	Column label = spec->label != NULL ? find_column(offer, spec->label) : none;
+	SourceColumns columns = {.items = palloc(sizeof(Column) * (offer->count + 2))};
+	ListCell *cell;
+
+	foreach (cell, names)
+		add_named_feature(&columns, find_column(offer, lfirst(cell)));
+	for (int i = 0; names == NIL && i < offer->count; i++)
+		if (i != weight.index && i != label.index)
+			columns.items[columns.count++] = (Column){offer->names[i], offer->types[i], i};
+	if (columns.count == 0)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("the source has no column to use as a feature")));
+
+	columns.n_features = columns.count;
+	columns.has_weight = spec->weight != NULL;
+	if (spec->weight != NULL)
+		columns.items[columns.count++] = weight;
+	if (spec->label != NULL)
+		columns.items[columns.count++] = label;
+	return columns;
+}
+
+/*
+ * Identifiers joined by dots are a name.  The few queries that need no space, such as VALUES(1),
+ * have a parenthesis or a star where a name could only have one inside quotes.
+ */
+static bool
+is_name(const char *source)
+{
+	char first_mark = source[strcspn(source, "\"(*")];
+	List *parts;
+
+	return first_mark != '(' && first_mark != '*' &&
+		   SplitIdentifierString(pstrdup(source), '.', &parts) && parts != NIL;
+}
+
+static Relation
+open_relation(const char *source)
+{
+	RangeVar *name = makeRangeVarFromNameList(stringToQualifiedNameList(source, NULL));
+	Relation relation = relation_openrv_extended(name, AccessShareLock, true);
+
+	if (relation == NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_UNDEFINED_TABLE),
+				 errmsg("relation \"%s%s%s\" does not exist", name->schemaname ? name->schemaname : "",
+						name->schemaname ? "." : "", name->relname),
+				 errhint("Write the name as in SQL, in double quotes if it has capitals.")));
+	return relation;
+}
+
+static void
+require_feature_names(const SourceSpec *spec, const char *relation, const Offer *offer)
+{
+	if (feature_names(spec) != NIL)
+		return;
+	if (spec->space != NULL)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("the model's features have no names to look up in \"%s\"", relation),
+						errhint("Use a query that lists the features in order as the source.")));
+	ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("features must be given when the source is a table or view"),
+					errdetail("The columns of \"%s\" are %s.", relation, offered_names(offer)),
+					errhint("List the columns to cluster by, or use a query as the source.")));
+}
+
+/* Selects only the columns in use, so that grants on those are enough. */
+static void
+select_from_relation(SourceQuery *query, const SourceSpec *spec)
+{
+	Relation relation = open_relation(spec->source);
+	const char *name = RelationGetRelationName(relation);
+	Offer offer = relation_offer(relation);
+	StringInfoData text;
+
+	require_feature_names(spec, name, &offer);
+	query->columns = choose_columns(spec, &offer);
+
+	initStringInfo(&text);
+	for (int i = 0; i < query->columns.count; i++)
+	{
+		Column *column = &query->columns.items[i];
+
+		appendStringInfo(&text, "%s%s", i == 0 ? "SELECT " : ", ", quote_identifier(column->name));
+		column->index = i;
+	}
+	appendStringInfo(
+		&text, " FROM %s",
+		quote_qualified_identifier(get_namespace_name(RelationGetNamespace(relation)), name));
+	query->text = text.data;
+	query->is_table = relation->rd_rel->relkind != RELKIND_VIEW;
+	relation_close(relation, NoLock);
+}
+
+/* An error's position refers to the source, not to the statement that called us. */
+static void
+point_into_source(void *text)
+{
+	int position = geterrposition();
+
+	if (position <= 0)
+		return;
+	errposition(0);
+	internalerrposition(position);
+	internalerrquery(text);
+}
+
+static void
+refuse_statement(const char *detail)
+{
+	ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("the source must be a table, a view or one read-only query"),
+					errdetail_internal("%s", detail)));
+}
+
+Query *
+analyze_query(const char *text)
+{
+	ErrorContextCallback callback = {error_context_stack, point_into_source, (void *) text};
+	List *statements;
+	RawStmt *statement;
+	List *trees;
+	Query *tree;
+
+	error_context_stack = &callback;
+	statements = pg_parse_query(text);
+	if (list_length(statements) != 1)
+		refuse_statement(statements == NIL ? "It is empty." : "It has several statements.");
+	statement = linitial_node(RawStmt, statements);
+	if (!IsA(statement->stmt, SelectStmt))
+		refuse_statement("It is not a SELECT statement.");
+	trees = pg_analyze_and_rewrite_fixedparams(statement, text, NULL, 0, NULL);
+	error_context_stack = callback.previous;
+
+	tree = linitial_node(Query, trees);
+	if (tree->commandType != CMD_SELECT || tree->hasModifyingCTE || tree->rowMarks != NIL)
+		refuse_statement("It writes or locks rows.");
+	return tree;
+}
+
+SourceQuery *
+source_query(const SourceSpec *spec)
+{
+	SourceQuery *query = palloc0(sizeof(SourceQuery));
+	Offer offer;
+
+	if (is_name(spec->source))
+	{
+		select_from_relation(query, spec);
+		query->tree = analyze_query(query->text);
+		return query;
+	}
+	query->text = spec->source;
+	query->tree = analyze_query(query->text);
+	offer = query_offer(query->tree);
+	query->columns = choose_columns(spec, &offer);
+	return query;
+}
+
+PlannedStmt *
+source_query_plan(const SourceQuery *query, int cursor_options)
+{
+	bool was_enabled = enable_indexonlyscan;
+	PlannedStmt *plan;
+
+	/* Or else a VACUUM could change the order of an unchanged table's rows. */
+	enable_indexonlyscan = was_enabled && !query->is_table;
+	PG_TRY();
+	{
+		plan = pg_plan_query(copyObjectImpl(query->tree), query->text, cursor_options, NULL);
+	}
+	PG_FINALLY();
+	{
+		enable_indexonlyscan = was_enabled;
+	}
+	PG_END_TRY();
+	return plan;
+}
+
+SourceColumns
+columns_by_position(const SourceColumns *columns)
+{
+	SourceColumns result = *columns;
+
+	result.items = palloc(sizeof(Column) * columns->count);
+	for (int i = 0; i < columns->count; i++)
+		result.items[i] = (Column){columns->items[i].name, columns->items[i].type, i};
+	return result;
+}
+
+Decoder *
+columns_decoder(const SourceColumns *columns, KmPlan *plan, const KmSpace *space)
+{
+	Decoder *decoder = space != NULL ? decoder_matching(space) : decoder_learning(plan);
+
+	decoder_bind_columns(decoder, columns->items, columns->n_features);
+	if (columns->has_weight)
+		decoder_bind_weight(decoder, columns->items[columns->n_features]);
+	return decoder;
+}

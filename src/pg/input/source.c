@@ -1,0 +1,99 @@
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+
+#include "core/data/sample.h"
+#include "core/fit/fit.h"
+#include "pg/input/execute.h"
+
+List *
+source_features(Datum array, bool is_null)
+{
+	List *features = NIL;
+	Datum *names;
+	bool *nulls;
+	int count;
+
+	if (is_null)
+		return NIL;
+	deconstruct_array(DatumGetArrayTypeP(array), TEXTOID, -1, false, TYPALIGN_INT, &names, &nulls,
+					  &count);
+	if (count == 0)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("features must name at least one column")));
+	for (int i = 0; i < count; i++)
+	{
+		if (nulls[i])
+			ereport(ERROR, (errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+							errmsg("features must not contain NULL")));
+		features = lappend(features, TextDatumGetCString(names[i]));
+	}
+	return features;
+}
+
+static void
+announce_rows(const Source *source, const Decoder *decoder)
+{
+	const char *skipped = decoder_skipped_detail(decoder);
+
+	if (source->n_rows == 0)
+		ereport(ERROR, (errcode(ERRCODE_NO_DATA_FOUND),
+						skipped != NULL ? errmsg("the source has no usable rows")
+										: errmsg("the source has no rows"),
+						skipped != NULL ? errdetail_internal("%s", skipped) : 0));
+	decoder_announce_skipped(decoder);
+}
+
+static void
+read_rows(void *context)
+{
+	Source *source = context;
+	SourceQuery *query = source_query(&source->spec);
+	StoreFiller filler = store_query(source->env, &source->spec, query, source_query_plan(query, 0));
+
+	source->store = store_filler_finish(&filler);
+	source->layout = &filler.decoder->layout;
+	source->n_rows = source->store->n_rows;
+	source->n_skipped = filler.decoder->n_skipped;
+	source->weight = source->store->weight;
+	announce_rows(source, filler.decoder);
+}
+
+Source *
+source_read(KmEnv *env, const SourceSpec *spec)
+{
+	Source *source = palloc0(sizeof(Source));
+
+	source->env = env;
+	source->spec = *spec;
+	km_set_phase(env, "reading the source");
+	run_read_only(read_rows, source);
+	return source;
+}
+
+KmModel *
+source_fit(const Source *source, const KmPlan *plan)
+{
+	return km_fit(source->env, plan, source->layout, source->store);
+}
+
+KmData *
+source_data(const Source *source, const KmSpace *space)
+{
+	return km_local_data(km_rows_create(source->store, space));
+}
+
+KmStore *
+source_sample(const Source *source, int64 n_rows, uint64 seed)
+{
+	return km_store_sample(source->store, n_rows, seed);
+}
+
+void
+source_close(Source *source)
+{
+	km_store_free(source->store);
+	source->store = NULL;
+}
