@@ -6,9 +6,11 @@
 #define KMEANS_COMPAT_H
 
 #include "common/jsonapi.h"
+#include "executor/executor.h"
 #include "fmgr.h"
 #include "funcapi.h"
 #include "miscadmin.h"
+#include "storage/shm_mq.h"
 #include "utils/guc.h"
 #include "utils/regproc.h"
 
@@ -67,6 +69,21 @@ InitMaterializedSRF(FunctionCallInfo fcinfo, bits32 flags)
 #define makeJsonLexContextCstringLen(lexer, json, length, encoding, need_escapes)                  \
 	makeJsonLexContextCstringLen((char *) (json), (int) (length), encoding, need_escapes)
 #define INTERVAL_NOT_FINITE(interval) false
+#endif
+
+#if PG_VERSION_NUM < 150000
+#define pg_analyze_and_rewrite_fixedparams pg_analyze_and_rewrite
+#define shm_mq_sendv(queue, parts, n_parts, nowait, flush)                                         \
+	shm_mq_sendv(queue, parts, n_parts, nowait)
+#endif
+
+#if PG_VERSION_NUM < 180000
+#define ExecutorRun(query, direction, count) ExecutorRun(query, direction, count, true)
+#endif
+
+/* The one shim for an older version's feature: old_snapshot_threshold. */
+#if PG_VERSION_NUM >= 170000
+#define TestForOldSnapshot(snapshot, relation, page) ((void) 0)
 #endif
 
 #endif

@@ -2,8 +2,8 @@
  * kmeans.sample: a reservoir sample whose rows need not fit in memory.
  *
  * Each row that enters the reservoir is appended to a tuplestore, and replaces the row in a place
- * that depends on its number alone.  So the survivors can be worked out afterwards, by going through
- * the numbers backwards.
+ * that depends on its number alone.  So the survivors can be worked out afterwards, by going
+ * through the numbers backwards.
  */
 #include "postgres.h"
 
@@ -122,9 +122,10 @@ query_for_rows_of(Oid type)
 	Oid relation = get_typ_typrelid(type);
 
 	if (!OidIsValid(relation) || get_rel_relkind(relation) == RELKIND_COMPOSITE_TYPE)
-		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
-						errmsg("type %s is not the row type of a table or view", format_type_be(type)),
-						errhint("Name the table by a cast, as in kmeans.sample(NULL::customers, 100).")));
+		ereport(ERROR,
+				(errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				 errmsg("type %s is not the row type of a table or view", format_type_be(type)),
+				 errhint("Name the table by a cast, as in kmeans.sample(NULL::customers, 100).")));
 	return psprintf("SELECT * FROM %s",
 					quote_qualified_identifier(get_namespace_name(get_rel_namespace(relation)),
 											   get_rel_name(relation)));
@@ -143,7 +144,8 @@ kmeans_sample(PG_FUNCTION_ARGS)
 	reservoir.capacity = PG_GETARG_INT64(1);
 	reservoir.seed = km_hash(0, PG_GETARG_INT64(2));
 	if (reservoir.capacity < 0)
-		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("n must not be negative")));
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("n must not be negative")));
 
 	InitMaterializedSRF(fcinfo, 0);
 	reservoir.entrants = tuplestore_begin_heap(false, false, work_mem);

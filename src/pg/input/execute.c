@@ -139,7 +139,8 @@ store_rows(const SourceSpec *spec, const SourceQuery *query, PlannedStmt *plan, 
 
 		intake.labels = &spec->label_sink;
 		intake.label_index = label.index;
-		intake.labels->begin(intake.labels->context, label.type, exprCollation((Node *) entry->expr));
+		intake.labels->begin(intake.labels->context, label.type,
+							 exprCollation((Node *) entry->expr));
 	}
 	execute_plan(plan, query->text, take_row, &intake);
 	batcher_flush(intake.batcher);

@@ -21,8 +21,8 @@ extern void execute_plan(PlannedStmt *plan, const char *text,
 						 void (*receive)(void *context, TupleTableSlot *row), void *context);
 
 /*
- * Adds the rows of some local leaves of a plan that has begun, by their pages.  The filler's decoder
- * is bound to the columns by their positions in a leaf.
+ * Adds the rows of some local leaves of a plan that has begun, by their pages.  The filler's
+ * decoder is bound to the columns by their positions in a leaf.
  */
 extern void store_leaves(const SourceSpec *spec, const SourceQuery *query, List *leaves,
 						 StoreFiller *filler);

@@ -23,8 +23,8 @@ typedef struct Place
 
 struct FixedCells
 {
-	Place *places; /* the features, then the weight */
-	int n_attributes; /* up to the last in use */
+	Place *places;      /* the features, then the weight */
+	int n_attributes;   /* up to the last in use */
 	bool is_contiguous; /* the features are at least N_LANES floats, side by side */
 
 	RowBatch batch;

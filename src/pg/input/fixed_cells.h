@@ -12,7 +12,8 @@
 
 typedef struct FixedCells FixedCells;
 
-/* "columns" are the expressions of the features and the weight.  NULL if they are not that simple. */
+/* "columns" are the expressions of the features and the weight.  NULL if they are not that simple.
+ */
 extern FixedCells *fixed_cells_create(const Decoder *decoder, TupleDesc table, List *columns,
 									  size_t batch_size, BatchSink sink, void *context);
 

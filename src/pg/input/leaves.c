@@ -32,8 +32,9 @@ add_leaves(List **leaves, const PlannedStmt *statement, const Plan *plan,
 		return true;
 	}
 	/* A foreign scan with a target list of its own joins or aggregates on the other server. */
-	if (IsA(plan, ForeignScan) ? scan->scanrelid == 0 || ((const ForeignScan *) plan)->fdw_scan_tlist
-							   : !IsA(plan, SeqScan))
+	if (IsA(plan, ForeignScan)
+			? scan->scanrelid == 0 || ((const ForeignScan *) plan)->fdw_scan_tlist
+			: !IsA(plan, SeqScan))
 		return false;
 
 	leaf = palloc0(sizeof(Leaf));
@@ -42,8 +43,9 @@ add_leaves(List **leaves, const PlannedStmt *statement, const Plan *plan,
 	leaf->is_foreign = IsA(plan, ForeignScan);
 	leaf->scan = scan;
 	for (int i = 0; i < columns->count; i++)
-		leaf->columns = lappend(
-			leaf->columns, list_nth_node(TargetEntry, plan->targetlist, columns->items[i].index)->expr);
+		leaf->columns =
+			lappend(leaf->columns,
+					list_nth_node(TargetEntry, plan->targetlist, columns->items[i].index)->expr);
 	*leaves = lappend(*leaves, leaf);
 	return leaf->is_foreign || is_heap(leaf->relation);
 }

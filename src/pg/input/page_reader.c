@@ -125,7 +125,8 @@ static void
 drop_invisible_tuples(PageReader *reader, Buffer buffer)
 {
 	const uint16 settled = HEAP_XMIN_COMMITTED | HEAP_XMAX_INVALID;
-	bool checks_conflicts = CheckForSerializableConflictOutNeeded(reader->relation, reader->snapshot);
+	bool checks_conflicts =
+		CheckForSerializableConflictOutNeeded(reader->relation, reader->snapshot);
 	TransactionId visible_xmin = InvalidTransactionId;
 	int n_kept = 0;
 
@@ -269,8 +270,8 @@ page_reader_read(PageReader *reader, BlockNumber first, BlockNumber end)
 		pgstat_count_heap_scan(reader->relation);
 	for (reader->block = first; reader->block < end; reader->block++)
 	{
-		Buffer buffer = ReadBufferExtended(reader->relation, MAIN_FORKNUM, reader->block, RBM_NORMAL,
-										   reader->strategy);
+		Buffer buffer = ReadBufferExtended(reader->relation, MAIN_FORKNUM, reader->block,
+										   RBM_NORMAL, reader->strategy);
 
 		CHECK_FOR_INTERRUPTS();
 		find_visible_tuples(reader, buffer);

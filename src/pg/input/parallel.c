@@ -327,7 +327,8 @@ read_in_parallel(const ReadingTask *task, StoreFiller *filler)
 	Shared *shared;
 
 	EnterParallelMode();
-	workers = CreateParallelContext("$libdir/kmeans", "kmeans_read_ranges", task->ranges->n_workers);
+	workers =
+		CreateParallelContext("$libdir/kmeans", "kmeans_read_ranges", task->ranges->n_workers);
 	shared = share_task(workers, task);
 	LaunchParallelWorkers(workers);
 

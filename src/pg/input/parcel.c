@@ -66,8 +66,8 @@ pack(Packer *packer, const RowBatch *batch, bool ends_range)
 		packer->sent_revision = packer->decoder->revision;
 	}
 	parcel.parts[PARCEL_HEADER] = (shm_mq_iovec){(char *) &header, sizeof(header)};
-	parcel.parts[PARCEL_WEIGHTS] =
-		(shm_mq_iovec){(char *) batch->weights, batch->weights ? sizeof(double) * batch->n_rows : 0};
+	parcel.parts[PARCEL_WEIGHTS] = (shm_mq_iovec){
+		(char *) batch->weights, batch->weights ? sizeof(double) * batch->n_rows : 0};
 	parcel.parts[PARCEL_CELLS] = (shm_mq_iovec){batch->cells, km_cell_size(batch->type) * n_cells};
 	parcel.parts[PARCEL_DECODER] = (shm_mq_iovec){decoder.data, decoder.len};
 	packer->send(packer->context, &parcel);
@@ -91,7 +91,8 @@ add_mapped(const RowMap *map, const RowBatch *batch, BatchSink sink, void *conte
 						  .n_rows = Min(step, batch->n_rows - first),
 						  .width = map->new_width};
 
-		row_map_apply(map, (char *) batch->cells + row_size * first, batch->type, piece.n_rows, rows);
+		row_map_apply(map, (char *) batch->cells + row_size * first, batch->type, piece.n_rows,
+					  rows);
 		sink(context, &piece);
 	}
 	pfree(rows);

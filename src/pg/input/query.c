@@ -80,9 +80,9 @@ find_column(const Offer *offer, const char *name)
 	int index = find_name(offer->names, offer->count, name);
 
 	if (index < 0)
-		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_COLUMN),
-						errmsg("the source has no column \"%s\"", name),
-						offer->count > 0 ? errdetail("Its columns are %s.", offered_names(offer)) : 0));
+		ereport(ERROR,
+				(errcode(ERRCODE_UNDEFINED_COLUMN), errmsg("the source has no column \"%s\"", name),
+				 offer->count > 0 ? errdetail("Its columns are %s.", offered_names(offer)) : 0));
 	return (Column){offer->names[index], offer->types[index], index};
 }
 
@@ -162,11 +162,11 @@ open_relation(const char *source)
 	Relation relation = relation_openrv_extended(name, AccessShareLock, true);
 
 	if (relation == NULL)
-		ereport(ERROR,
-				(errcode(ERRCODE_UNDEFINED_TABLE),
-				 errmsg("relation \"%s%s%s\" does not exist", name->schemaname ? name->schemaname : "",
-						name->schemaname ? "." : "", name->relname),
-				 errhint("Write the name as in SQL, in double quotes if it has capitals.")));
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
+						errmsg("relation \"%s%s%s\" does not exist",
+							   name->schemaname ? name->schemaname : "",
+							   name->schemaname ? "." : "", name->relname),
+						errhint("Write the name as in SQL, in double quotes if it has capitals.")));
 	return relation;
 }
 

@@ -60,7 +60,8 @@ ranges_create(List *leaves)
 		Relation table = table_open(leaf->relation, NoLock);
 		BlockNumber n_pages = RelationGetNumberOfBlocks(table);
 		double with_toast = (double) n_pages + toast_pages(table);
-		BlockNumber step = (BlockNumber) Max(PAGES_PER_RANGE * (n_pages + 1.0) / (with_toast + 1), 1);
+		BlockNumber step =
+			(BlockNumber) Max(PAGES_PER_RANGE * (n_pages + 1.0) / (with_toast + 1), 1);
 
 		ranges->count += KM_CEIL_DIV((int64) n_pages, step);
 		ranges->leaves[ranges->n_leaves++] = (LeafRanges){*leaf, n_pages, step, ranges->count};
@@ -132,7 +133,8 @@ range_reader_read(RangeReader *reader, int64 range)
 		range_reader_close(reader);
 	part = &leaves[reader->leaf];
 	if (reader->pages == NULL)
-		reader->pages = page_reader_open(&part->leaf, reader->decoder, reader->sink, reader->context);
+		reader->pages =
+			page_reader_open(&part->leaf, reader->decoder, reader->sink, reader->context);
 
 	first = (range - (reader->leaf > 0 ? part[-1].end : 0)) * part->pages_per_range;
 	page_reader_read(reader->pages, (BlockNumber) first,

@@ -51,7 +51,8 @@ read_rows(void *context)
 {
 	Source *source = context;
 	SourceQuery *query = source_query(&source->spec);
-	StoreFiller filler = store_query(source->env, &source->spec, query, source_query_plan(query, 0));
+	StoreFiller filler =
+		store_query(source->env, &source->spec, query, source_query_plan(query, 0));
 
 	source->store = store_filler_finish(&filler);
 	source->layout = &filler.decoder->layout;
