@@ -10,6 +10,7 @@
 #include "fmgr.h"
 #include "funcapi.h"
 #include "miscadmin.h"
+#include "parser/parse_relation.h"
 #include "storage/shm_mq.h"
 #include "utils/guc.h"
 #include "utils/regproc.h"
@@ -85,5 +86,32 @@ InitMaterializedSRF(FunctionCallInfo fcinfo, bits32 flags)
 #if PG_VERSION_NUM >= 170000
 #define TestForOldSnapshot(snapshot, relation, page) ((void) 0)
 #endif
+
+/* The role whose user mapping a foreign scan uses, or InvalidOid for the caller. */
+#if PG_VERSION_NUM < 160000
+#define foreign_scan_user(scan, entry) ((entry)->checkAsUser)
+#else
+#define foreign_scan_user(scan, entry) ((void) (entry), (scan)->checkAsUser)
+#endif
+
+/* Gives a query one relation, without its children, on which no privilege is left to check. */
+static inline RangeTblEntry *
+set_checked_relation(Query *query, Relation relation, Oid user)
+{
+	ParseState *state = make_parsestate(NULL);
+	ParseNamespaceItem *item =
+		addRangeTableEntryForRelation(state, relation, AccessShareLock, NULL, false, true);
+
+#if PG_VERSION_NUM < 160000
+	item->p_rte->requiredPerms = 0;
+	item->p_rte->checkAsUser = user;
+#else
+	item->p_perminfo->requiredPerms = 0;
+	item->p_perminfo->checkAsUser = user;
+	query->rteperminfos = state->p_rteperminfos;
+#endif
+	query->rtable = state->p_rtable;
+	return item->p_rte;
+}
 
 #endif

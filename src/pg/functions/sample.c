@@ -46,9 +46,10 @@ static void
 offer_all_rows(void *context)
 {
 	Reservoir *reservoir = context;
-	SourceQuery query = {.text = reservoir->query, .tree = analyze_query(reservoir->query)};
+	SourceQuery query = {.text = reservoir->query,
+						 .tree = analyze_query(reservoir->query, InvalidOid)};
 
-	execute_plan(source_query_plan(&query, 0), query.text, offer_row, reservoir);
+	execute_plan(source_query_plan(&query, 0), query.text, NULL, offer_row, reservoir);
 }
 
 static uint8 *

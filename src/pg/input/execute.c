@@ -58,10 +58,11 @@ run_read_only(void (*action)(void *context), void *context)
 }
 
 QueryDesc *
-execution_begin(PlannedStmt *plan, const char *text, DestReceiver *receiver)
+execution_begin(PlannedStmt *plan, const char *text, ParamListInfo parameters,
+				DestReceiver *receiver)
 {
-	QueryDesc *execution =
-		CreateQueryDesc(plan, text, GetActiveSnapshot(), InvalidSnapshot, receiver, NULL, NULL, 0);
+	QueryDesc *execution = CreateQueryDesc(plan, text, GetActiveSnapshot(), InvalidSnapshot,
+										   receiver, parameters, NULL, 0);
 
 	ExecutorStart(execution, 0);
 	return execution;
@@ -88,8 +89,8 @@ receive_row(TupleTableSlot *row, DestReceiver *self)
 }
 
 void
-execute_plan(PlannedStmt *plan, const char *text, void (*receive)(void *, TupleTableSlot *),
-			 void *context)
+execute_plan(PlannedStmt *plan, const char *text, ParamListInfo parameters,
+			 void (*receive)(void *, TupleTableSlot *), void *context)
 {
 	Receiver receiver = {
 		*None_Receiver, receive, context,
@@ -97,7 +98,7 @@ execute_plan(PlannedStmt *plan, const char *text, void (*receive)(void *, TupleT
 	QueryDesc *execution;
 
 	receiver.base.receiveSlot = receive_row;
-	execution = execution_begin(plan, text, &receiver.base);
+	execution = execution_begin(plan, text, parameters, &receiver.base);
 	ExecutorRun(execution, ForwardScanDirection, 0);
 	execution_end(execution);
 	MemoryContextDelete(receiver.row_memory);
@@ -134,7 +135,7 @@ store_rows(const SourceSpec *spec, const SourceQuery *query, PlannedStmt *plan, 
 
 	if (spec->label != NULL)
 	{
-		Column label = query->columns.items[query->columns.count - 1];
+		Column label = query->reading.columns.items[query->reading.columns.count - 1];
 		TargetEntry *entry = list_nth(query->tree->targetList, label.index);
 
 		intake.labels = &spec->label_sink;
@@ -142,12 +143,12 @@ store_rows(const SourceSpec *spec, const SourceQuery *query, PlannedStmt *plan, 
 		intake.labels->begin(intake.labels->context, label.type,
 							 exprCollation((Node *) entry->expr));
 	}
-	execute_plan(plan, query->text, take_row, &intake);
+	execute_plan(plan, query->text, NULL, take_row, &intake);
 	batcher_flush(intake.batcher);
 }
 
-void
-store_leaves(const SourceSpec *spec, const SourceQuery *query, List *leaves, StoreFiller *filler)
+static void
+store_leaves(const SourceQuery *query, const Reading *reading, List *leaves, StoreFiller *filler)
 {
 	Ranges *ranges = ranges_create(leaves);
 	RangeReader reader = {
@@ -156,9 +157,7 @@ store_leaves(const SourceSpec *spec, const SourceQuery *query, List *leaves, Sto
 	if (ranges->n_workers > 0 && IsUnderPostmaster && !IsInParallelMode() &&
 		max_parallel_hazard(query->tree) == PROPARALLEL_SAFE)
 	{
-		ReadingTask task = {ranges, columns_by_position(&query->columns), spec->plan, spec->space};
-
-		read_in_parallel(&task, filler);
+		read_in_parallel(ranges, reading, filler);
 		return;
 	}
 	for (int64 range = 0; range < ranges->count; range++)
@@ -184,16 +183,16 @@ are_all_local(List *leaves)
 StoreFiller
 store_query(KmEnv *env, const SourceSpec *spec, const SourceQuery *query, PlannedStmt *plan)
 {
-	List *leaves = spec->label == NULL ? plan_leaves(plan, &query->columns) : NIL;
+	List *leaves = spec->label == NULL ? plan_leaves(plan, &query->reading.columns) : NIL;
 	StoreFiller filler = {.env = env};
 
 	if (leaves != NIL && are_all_local(leaves))
 	{
-		SourceColumns columns = columns_by_position(&query->columns);
-		QueryDesc *execution = execution_begin(plan, query->text, None_Receiver);
+		Reading reading = reading_by_position(&query->reading);
+		QueryDesc *execution = execution_begin(plan, query->text, NULL, None_Receiver);
 
-		filler.decoder = columns_decoder(&columns, spec->plan, spec->space);
-		store_leaves(spec, query, leaves, &filler);
+		filler.decoder = reading_decoder(&reading);
+		store_leaves(query, &reading, leaves, &filler);
 		execution_end(execution);
 		return filler;
 	}
@@ -201,7 +200,7 @@ store_query(KmEnv *env, const SourceSpec *spec, const SourceQuery *query, Planne
 	/* Gather shuffles rows, and is only worth that where there is more to do than to scan. */
 	if (!plan_only_scans(plan->planTree) && plan->planTree->total_cost > parallel_setup_cost)
 		plan = source_query_plan(query, CURSOR_OPT_PARALLEL_OK);
-	filler.decoder = columns_decoder(&query->columns, spec->plan, spec->space);
+	filler.decoder = reading_decoder(&query->reading);
 	store_rows(spec, query, plan, &filler);
 	return filler;
 }

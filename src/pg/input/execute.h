@@ -13,19 +13,13 @@
 extern void run_read_only(void (*action)(void *context), void *context);
 
 /* Checks the caller's privileges, and gets the plan ready to run under the active snapshot. */
-extern QueryDesc *execution_begin(PlannedStmt *plan, const char *text, DestReceiver *receiver);
+extern QueryDesc *execution_begin(PlannedStmt *plan, const char *text, ParamListInfo parameters,
+								  DestReceiver *receiver);
 extern void execution_end(QueryDesc *execution);
 
 /* Gives each of a plan's rows to "receive", in a memory context that is reset after the row. */
-extern void execute_plan(PlannedStmt *plan, const char *text,
+extern void execute_plan(PlannedStmt *plan, const char *text, ParamListInfo parameters,
 						 void (*receive)(void *context, TupleTableSlot *row), void *context);
-
-/*
- * Adds the rows of some local leaves of a plan that has begun, by their pages.  The filler's
- * decoder is bound to the columns by their positions in a leaf.
- */
-extern void store_leaves(const SourceSpec *spec, const SourceQuery *query, List *leaves,
-						 StoreFiller *filler);
 
 /* Reads all rows by the fastest way that keeps their order.  "plan" is the serial plan. */
 extern StoreFiller store_query(KmEnv *env, const SourceSpec *spec, const SourceQuery *query,

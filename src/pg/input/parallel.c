@@ -2,7 +2,6 @@
 
 #include "access/parallel.h"
 #include "access/xact.h"
-#include "libpq/pqformat.h"
 #include "optimizer/optimizer.h"
 #include "pgstat.h"
 #include "port/atomics.h"
@@ -12,9 +11,9 @@
 
 #include "pg/compat.h"
 #include "pg/host.h"
+#include "pg/input/message.h"
 #include "pg/input/parallel.h"
 #include "pg/input/parcel.h"
-#include "pg/options.h"
 
 /* How far a process may get ahead of the range that is due, in bytes. */
 #define QUEUE_SIZE ((size_t) 2 * 1024 * 1024)
@@ -31,6 +30,12 @@ typedef struct Shared
 	int task_size;
 	char task[FLEXIBLE_ARRAY_MEMBER];
 } Shared;
+
+typedef struct ReadingTask
+{
+	const Ranges *ranges;
+	Reading reading;
+} ReadingTask;
 
 /* A worker as the leader sees it. */
 typedef struct Inbox
@@ -58,76 +63,12 @@ typedef struct Leader
 
 PGDLLEXPORT void kmeans_read_ranges(dsm_segment *segment, shm_toc *toc);
 
-static void
-send_text(StringInfo message, const char *text)
-{
-	appendBinaryStringInfo(message, text, (int) strlen(text) + 1);
-}
-
-static void
-send_task(const ReadingTask *task, StringInfo message)
-{
-	ranges_send(task->ranges, message);
-	pq_sendint32(message, task->columns.n_features);
-	pq_sendbyte(message, task->columns.has_weight);
-	for (int i = 0; i < task->columns.count; i++)
-	{
-		send_text(message, task->columns.items[i].name);
-		pq_sendint32(message, task->columns.items[i].type);
-	}
-
-	pq_sendbyte(message, task->space != NULL);
-	if (task->space != NULL)
-	{
-		KmCodec *codec = km_binary_writer(host_env_here(), 0);
-		size_t size;
-		char *bytes;
-
-		km_space_visit(codec, (KmSpace *) task->space);
-		bytes = km_binary_written(codec, &size);
-		appendBinaryStringInfo(message, bytes, (int) size);
-	}
-	else
-		send_text(message, plan_reading_options(task->plan));
-}
-
-static ReadingTask
-receive_task(StringInfo message)
-{
-	ReadingTask task = {.ranges = ranges_receive(message)};
-
-	task.columns.n_features = (int) pq_getmsgint(message, 4);
-	task.columns.has_weight = pq_getmsgbyte(message);
-	task.columns.count = task.columns.n_features + task.columns.has_weight;
-	task.columns.items = palloc(sizeof(Column) * task.columns.count);
-	for (int i = 0; i < task.columns.count; i++)
-	{
-		task.columns.items[i].name = pq_getmsgrawstring(message);
-		task.columns.items[i].type = pq_getmsgint(message, 4);
-		task.columns.items[i].index = i;
-	}
-
-	if (pq_getmsgbyte(message))
-	{
-		KmCodec *codec = km_binary_reader(host_env_here(), message->data + message->cursor,
-										  message->len - message->cursor, "space");
-		KmSpace *space = palloc0(sizeof(KmSpace));
-
-		km_space_visit(codec, space);
-		km_binary_read(codec);
-		task.space = space;
-	}
-	else
-		task.plan = plan_for_reading(pq_getmsgrawstring(message));
-	return task;
-}
-
 /* Each process does this, with its own way to send. */
 static void
 read_ranges(const ReadingTask *task, Shared *shared, void (*send)(void *, const Parcel *),
 			void *context)
 {
-	Decoder *decoder = columns_decoder(&task->columns, task->plan, task->space);
+	Decoder *decoder = reading_decoder(&task->reading);
 	Packer packer = {.decoder = decoder, .send = send, .context = context};
 	RangeReader reader = {
 		.ranges = task->ranges, .decoder = decoder, .sink = packer_add, .context = &packer};
@@ -163,10 +104,11 @@ void
 kmeans_read_ranges(dsm_segment *segment, shm_toc *toc)
 {
 	Shared *shared = shm_toc_lookup(toc, KEY_SHARED, false);
-	StringInfoData message = {.data = shared->task, .len = shared->task_size};
-	ReadingTask task = receive_task(&message);
+	StringInfo message = message_of(shared->task, shared->task_size);
+	ReadingTask task = {.ranges = ranges_receive(message)};
 	shm_mq *queue = queue_of_worker(toc, shared, ParallelWorkerNumber);
 
+	task.reading = reading_receive(message, host_env_here());
 	pgstat_report_activity(STATE_RUNNING, "kmeans: reading the source");
 	shm_mq_set_sender(queue, MyProc);
 	read_ranges(&task, shared, send_to_leader, shm_mq_attach(queue, segment, NULL));
@@ -186,7 +128,7 @@ store_parcel(Leader *leader, Unpacker *unpacker, const Parcel *parcel)
 	KmEnv *env = leader->filler->env;
 	ParcelHeader header = *parcel_header(parcel);
 
-	unpacker_add(unpacker, parcel, leader->task->plan, leader->filler);
+	unpacker_add(unpacker, parcel, leader->task->reading.plan, leader->filler);
 	if (header.ends_range && header.range != FINAL_RANGE)
 	{
 		env->progress = (double) ++leader->due_range / (double) leader->task->ranges->count;
@@ -215,7 +157,7 @@ store_from_inbox(Leader *leader, Inbox *inbox)
 							errmsg("lost a parallel worker while reading the source"),
 							errhint("The server log may say why.")));
 		}
-		inbox->parcel = parcel_of_message(message, size, leader->task->columns.has_weight);
+		inbox->parcel = parcel_of_message(message, size, leader->task->reading.columns.has_weight);
 		inbox->has_parcel = true;
 	}
 	if (!is_due(leader, &inbox->parcel))
@@ -300,7 +242,8 @@ share_task(ParallelContext *workers, const ReadingTask *task)
 	Shared *shared;
 
 	initStringInfo(&message);
-	send_task(task, &message);
+	ranges_send(task->ranges, &message);
+	reading_send(&task->reading, &message);
 	shm_toc_estimate_chunk(&workers->estimator, offsetof(Shared, task) + message.len);
 	shm_toc_estimate_chunk(&workers->estimator, queues_size);
 	shm_toc_estimate_keys(&workers->estimator, 2);
@@ -320,8 +263,9 @@ share_task(ParallelContext *workers, const ReadingTask *task)
 }
 
 void
-read_in_parallel(const ReadingTask *task, StoreFiller *filler)
+read_in_parallel(const Ranges *ranges, const Reading *reading, StoreFiller *filler)
 {
+	const ReadingTask *task = &(ReadingTask){ranges, *reading};
 	Leader leader = {.task = task, .filler = filler};
 	ParallelContext *workers;
 	Shared *shared;

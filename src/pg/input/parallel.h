@@ -10,16 +10,8 @@
 
 #include "pg/input/ranges.h"
 
-/* What each process needs to make a decoder like the filler's (see columns_decoder). */
-typedef struct ReadingTask
-{
-	const Ranges *ranges;
-	SourceColumns columns;
-	KmPlan *plan;
-	const KmSpace *space;
-} ReadingTask;
-
-/* The leaves must be parallel safe.  Works alone if no worker is free. */
-extern void read_in_parallel(const ReadingTask *task, StoreFiller *filler);
+/* The leaves must be parallel safe, and the reading by position.  Works alone if no worker is free.
+ */
+extern void read_in_parallel(const Ranges *ranges, const Reading *reading, StoreFiller *filler);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "utils/memutils.h"
 
+#include "pg/input/message.h"
 #include "pg/input/parcel.h"
 
 Parcel
@@ -129,12 +130,8 @@ learn_from_sender(Unpacker *unpacker, const shm_mq_iovec *news, KmPlan *plan, De
 	caller = MemoryContextSwitchTo(unpacker->memory);
 	if (news->len > 0)
 	{
-		StringInfoData message;
-
 		MemoryContextReset(unpacker->memory);
-		initStringInfo(&message);
-		appendBinaryStringInfo(&message, news->data, (int) news->len);
-		unpacker->sender = decoder_receive(&message, plan);
+		unpacker->sender = decoder_receive(message_of(news->data, news->len), plan);
 	}
 	unpacker->map = decoder_adopt(decoder, unpacker->sender);
 	unpacker->mapped_width = decoder->layout.width;

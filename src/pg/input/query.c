@@ -195,12 +195,12 @@ select_from_relation(SourceQuery *query, const SourceSpec *spec)
 	StringInfoData text;
 
 	require_feature_names(spec, name, &offer);
-	query->columns = choose_columns(spec, &offer);
+	query->reading.columns = choose_columns(spec, &offer);
 
 	initStringInfo(&text);
-	for (int i = 0; i < query->columns.count; i++)
+	for (int i = 0; i < query->reading.columns.count; i++)
 	{
-		Column *column = &query->columns.items[i];
+		Column *column = &query->reading.columns.items[i];
 
 		appendStringInfo(&text, "%s%s", i == 0 ? "SELECT " : ", ", quote_identifier(column->name));
 		column->index = i;
@@ -235,7 +235,7 @@ refuse_statement(const char *detail)
 }
 
 Query *
-analyze_query(const char *text)
+analyze_query(const char *text, Oid parameter_type)
 {
 	ErrorContextCallback callback = {error_context_stack, point_into_source, (void *) text};
 	List *statements;
@@ -250,7 +250,8 @@ analyze_query(const char *text)
 	statement = linitial_node(RawStmt, statements);
 	if (!IsA(statement->stmt, SelectStmt))
 		refuse_statement("It is not a SELECT statement.");
-	trees = pg_analyze_and_rewrite_fixedparams(statement, text, NULL, 0, NULL);
+	trees = pg_analyze_and_rewrite_fixedparams(statement, text, &parameter_type,
+											   OidIsValid(parameter_type), NULL);
 	error_context_stack = callback.previous;
 
 	tree = linitial_node(Query, trees);
@@ -265,16 +266,18 @@ source_query(const SourceSpec *spec)
 	SourceQuery *query = palloc0(sizeof(SourceQuery));
 	Offer offer;
 
+	query->reading.plan = spec->plan;
+	query->reading.space = spec->space;
 	if (is_name(spec->source))
 	{
 		select_from_relation(query, spec);
-		query->tree = analyze_query(query->text);
+		query->tree = analyze_query(query->text, InvalidOid);
 		return query;
 	}
 	query->text = spec->source;
-	query->tree = analyze_query(query->text);
+	query->tree = analyze_query(query->text, InvalidOid);
 	offer = query_offer(query->tree);
-	query->columns = choose_columns(spec, &offer);
+	query->reading.columns = choose_columns(spec, &offer);
 	return query;
 }
 
@@ -296,26 +299,4 @@ source_query_plan(const SourceQuery *query, int cursor_options)
 	}
 	PG_END_TRY();
 	return plan;
-}
-
-SourceColumns
-columns_by_position(const SourceColumns *columns)
-{
-	SourceColumns result = *columns;
-
-	result.items = palloc(sizeof(Column) * columns->count);
-	for (int i = 0; i < columns->count; i++)
-		result.items[i] = (Column){columns->items[i].name, columns->items[i].type, i};
-	return result;
-}
-
-Decoder *
-columns_decoder(const SourceColumns *columns, KmPlan *plan, const KmSpace *space)
-{
-	Decoder *decoder = space != NULL ? decoder_matching(space) : decoder_learning(plan);
-
-	decoder_bind_columns(decoder, columns->items, columns->n_features);
-	if (columns->has_weight)
-		decoder_bind_weight(decoder, columns->items[columns->n_features]);
-	return decoder;
 }

@@ -3,12 +3,12 @@
 #include <unistd.h>
 
 #include "access/table.h"
-#include "libpq/pqformat.h"
 #include "optimizer/cost.h"
 #include "optimizer/paths.h"
 #include "storage/bufmgr.h"
 #include "utils/rel.h"
 
+#include "pg/input/message.h"
 #include "pg/input/ranges.h"
 
 /* Counting the pages of values stored out of line, so that a range's rows fit in a queue. */
@@ -76,14 +76,6 @@ ranges_create(List *leaves)
 	return ranges;
 }
 
-static void
-send_nodes(StringInfo message, const List *nodes)
-{
-	char *text = nodeToString(nodes);
-
-	appendBinaryStringInfo(message, text, (int) strlen(text) + 1);
-}
-
 void
 ranges_send(const Ranges *ranges, StringInfo message)
 {
@@ -93,8 +85,8 @@ ranges_send(const Ranges *ranges, StringInfo message)
 		const LeafRanges *part = &ranges->leaves[i];
 
 		pq_sendint32(message, part->leaf.relation);
-		send_nodes(message, part->leaf.quals);
-		send_nodes(message, part->leaf.columns);
+		message_send_text(message, nodeToString(part->leaf.quals));
+		message_send_text(message, nodeToString(part->leaf.columns));
 		pq_sendint32(message, part->n_pages);
 		pq_sendint32(message, part->pages_per_range);
 		pq_sendint64(message, part->end);
@@ -113,8 +105,8 @@ ranges_receive(StringInfo message)
 		LeafRanges *part = &ranges->leaves[i];
 
 		part->leaf.relation = pq_getmsgint(message, 4);
-		part->leaf.quals = stringToNode(pq_getmsgrawstring(message));
-		part->leaf.columns = stringToNode(pq_getmsgrawstring(message));
+		part->leaf.quals = stringToNode(message_receive_text(message));
+		part->leaf.columns = stringToNode(message_receive_text(message));
 		part->n_pages = pq_getmsgint(message, 4);
 		part->pages_per_range = pq_getmsgint(message, 4);
 		ranges->count = part->end = pq_getmsgint64(message);

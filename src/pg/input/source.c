@@ -7,6 +7,7 @@
 #include "core/data/sample.h"
 #include "core/fit/fit.h"
 #include "pg/input/execute.h"
+#include "pg/input/shards.h"
 
 List *
 source_features(Datum array, bool is_null)
@@ -34,10 +35,12 @@ source_features(Datum array, bool is_null)
 }
 
 static void
-announce_rows(const Source *source, const Decoder *decoder)
+announce_rows(Source *source, const Decoder *decoder)
 {
 	const char *skipped = decoder_skipped_detail(decoder);
 
+	source->layout = &decoder->layout;
+	source->n_skipped = decoder->n_skipped;
 	if (source->n_rows == 0)
 		ereport(ERROR, (errcode(ERRCODE_NO_DATA_FOUND),
 						skipped != NULL ? errmsg("the source has no usable rows")
@@ -51,13 +54,22 @@ read_rows(void *context)
 {
 	Source *source = context;
 	SourceQuery *query = source_query(&source->spec);
-	StoreFiller filler =
-		store_query(source->env, &source->spec, query, source_query_plan(query, 0));
+	PlannedStmt *plan = source_query_plan(query, 0);
+	StoreFiller filler;
 
+	if (source->spec.may_stay_on_shards)
+		source->shards = shards_survey(source->env, &source->spec, query, plan);
+	if (source->shards != NULL)
+	{
+		source->n_rows = source->shards->survey->n_rows;
+		source->weight = source->shards->survey->weight;
+		announce_rows(source, source->shards->survey->decoder);
+		return;
+	}
+
+	filler = store_query(source->env, &source->spec, query, plan);
 	source->store = store_filler_finish(&filler);
-	source->layout = &filler.decoder->layout;
 	source->n_rows = source->store->n_rows;
-	source->n_skipped = filler.decoder->n_skipped;
 	source->weight = source->store->weight;
 	announce_rows(source, filler.decoder);
 }
@@ -77,24 +89,31 @@ source_read(KmEnv *env, const SourceSpec *spec)
 KmModel *
 source_fit(const Source *source, const KmPlan *plan)
 {
+	if (source->shards != NULL)
+		return shards_fit(source->shards, plan);
 	return km_fit(source->env, plan, source->layout, source->store);
 }
 
 KmData *
 source_data(const Source *source, const KmSpace *space)
 {
+	if (source->shards != NULL)
+		return km_remote_data(&source->shards->remote, space);
 	return km_local_data(km_rows_create(source->store, space));
 }
 
 KmStore *
 source_sample(const Source *source, int64 n_rows, uint64 seed)
 {
+	if (source->shards != NULL)
+		return shards_sample(source->shards, n_rows, seed);
 	return km_store_sample(source->store, n_rows, seed);
 }
 
 void
 source_close(Source *source)
 {
-	km_store_free(source->store);
+	if (source->store != NULL)
+		km_store_free(source->store);
 	source->store = NULL;
 }

@@ -1,0 +1,241 @@
+#include "core/shard/request.h"
+
+#include <string.h>
+
+#include "core/base/random.h"
+
+/* What is known of each row of a store. */
+typedef struct Measures
+{
+	int32_t *nearest;
+	double *cost;
+	double *weights;
+	uint64_t *hashes; /* of the points */
+	int width;        /* of a point; 0 if no hash is needed */
+} Measures;
+
+KmAnswer *
+km_answer_create(KmEnv *env, const KmRequest *request)
+{
+	KmAnswer *answer = KM_NEW_ZERO(env, KmAnswer, 1);
+
+	answer->env = env;
+	answer->question = request->question;
+	if (request->question == KM_ASK_PASS)
+	{
+		answer->k = request->centers->k;
+		answer->stats = km_stats_create(env, answer->k, request->space->dims);
+		km_stats_clear(answer->stats, answer->k);
+	}
+	else if (request->question == KM_ASK_SUMMARY)
+	{
+		answer->k = request->centers->k;
+		answer->tails = KM_NEW_ZERO(env, KmTail, answer->k);
+	}
+	else
+		answer->rows = (KmReservoir){.env = env,
+									 .width = km_request_row_width(request),
+									 .capacity = request->n_rows,
+									 .threshold = request->threshold};
+	return answer;
+}
+
+void
+km_answer_free(KmAnswer *answer)
+{
+	if (answer->stats != NULL)
+		km_stats_free(answer->stats);
+	km_free(answer->env, answer->tails);
+	km_free(answer->env, answer->rows.entries);
+	km_free(answer->env, answer);
+}
+
+static uint64_t
+hash_cells(const double *cells, int width)
+{
+	uint64_t hash = 0;
+
+	for (int i = 0; i < width; i++)
+	{
+		double cell = cells[i] + 0.0; /* -0 is the same point as 0 */
+		uint64_t bits;
+
+		memcpy(&bits, &cell, sizeof(bits));
+		hash += (bits ^ (bits >> 29)) * (0x9E3779B97F4A7C15U * (2 * (uint64_t) i + 1));
+		hash = hash << 5 | hash >> 59;
+	}
+	return hash;
+}
+
+static void
+measure_batch(void *context, const KmBatch *batch, void *scratch, void *partial)
+{
+	const Measures *measures = context;
+
+	(void) scratch;
+	(void) partial;
+	memcpy(measures->weights + batch->first_row, batch->weights, sizeof(double) * batch->n_rows);
+	if (batch->cost != NULL)
+	{
+		memcpy(measures->nearest + batch->first_row, batch->nearest,
+			   sizeof(int32_t) * batch->n_rows);
+		memcpy(measures->cost + batch->first_row, batch->cost, sizeof(double) * batch->n_rows);
+	}
+	for (int row = 0; row < batch->n_rows && measures->width > 0; row++)
+		measures->hashes[batch->first_row + row] =
+			hash_cells(batch->points + (size_t) row * measures->width, measures->width);
+}
+
+/* Hashing the row as well as its position keeps one shard's draws apart from another's. */
+static void
+offer_to_sample(KmAnswer *answer, const KmRequest *request, const KmRows *rows,
+				const Measures *measures, int64_t row)
+{
+	uint64_t seed = km_hash(request->seed, measures->hashes[row]);
+	double draw = 1 - km_hash_uniform(seed, answer->n_seen + row);
+	double weight = measures->weights[row];
+	double size = weight * (request->per_weight + request->per_cost * measures->cost[row]);
+	KmEntry *entry;
+
+	if (!(size > answer->rows.threshold * draw))
+		return;
+	entry = km_reservoir_add(&answer->rows);
+	*entry = (KmEntry){.priority = size / draw, .identity = draw, .size = size, .weight = weight};
+	km_store_fetch(rows->store, &row, 1, entry->cells, NULL);
+}
+
+static void
+offer_as_farthest(KmAnswer *answer, const KmRows *rows, const Measures *measures, int64_t row)
+{
+	KmEntry *entry;
+
+	if (measures->weights[row] == 0 || !(measures->cost[row] > answer->rows.threshold))
+		return;
+	entry = km_reservoir_add(&answer->rows);
+	*entry = (KmEntry){.priority = measures->cost[row],
+					   .identity = km_hash_uniform(0, measures->hashes[row])};
+	km_rows_fetch(rows, &row, 1, entry->cells, NULL);
+}
+
+static void
+add_row_by_row(KmAnswer *answer, const KmRequest *request, const KmRows *rows)
+{
+	KmEnv *env = answer->env;
+	Measures measures = {.nearest = KM_NEW(env, int32_t, rows->n_rows),
+						 .cost = KM_NEW_ZERO(env, double, rows->n_rows),
+						 .weights = KM_NEW(env, double, rows->n_rows),
+						 .hashes = KM_NEW(env, uint64_t, rows->n_rows),
+						 .width = request->question == KM_ASK_SUMMARY ? 0 : rows->dims};
+
+	km_scan(rows, &(KmScan){.context = &measures,
+							.centers = request->centers,
+							.operations_per_row = measures.width,
+							.map = measure_batch});
+	for (int64_t row = 0; row < rows->n_rows; row++)
+	{
+		if (request->question == KM_ASK_SUMMARY)
+			km_tail_add(&answer->tails[measures.nearest[row]], request->metric,
+						measures.weights[row], measures.cost[row]);
+		else if (request->question == KM_ASK_SAMPLE)
+			offer_to_sample(answer, request, rows, &measures, row);
+		else
+			offer_as_farthest(answer, rows, &measures, row);
+	}
+	km_free(env, measures.nearest);
+	km_free(env, measures.cost);
+	km_free(env, measures.weights);
+	km_free(env, measures.hashes);
+}
+
+static void
+add_pass(KmAnswer *answer, const KmCenters *centers, const KmRows *rows)
+{
+	KmData *data = km_local_data(rows);
+	KmStats *stats = km_stats_create(answer->env, centers->capacity, centers->dims);
+
+	data->ops->pass(data, centers, stats);
+	km_stats_merge(answer->stats, stats);
+	km_stats_free(stats);
+	data->ops->free(data);
+}
+
+void
+km_answer_add(KmAnswer *answer, const KmRequest *request, KmStore *store)
+{
+	/* Without centres nothing needs the points. */
+	KmRows *rows = km_rows_create(store, request->centers != NULL ? request->space : NULL);
+
+	if (request->question == KM_ASK_PASS)
+		add_pass(answer, request->centers, rows);
+	else
+		add_row_by_row(answer, request, rows);
+	answer->n_seen += store->n_rows;
+	km_rows_free(rows);
+}
+
+void
+km_answer_merge(KmAnswer *answer, const KmAnswer *other)
+{
+	if (answer->question != other->question || answer->k != other->k ||
+		(answer->stats != NULL && answer->stats->dims != other->stats->dims) ||
+		answer->rows.width != other->rows.width || answer->rows.capacity != other->rows.capacity)
+		km_fail(answer->env, KM_ERROR_DAMAGED, NULL,
+				"the aggregate states answer different requests");
+
+	if (answer->question == KM_ASK_PASS)
+		km_stats_merge(answer->stats, other->stats);
+	else if (answer->question == KM_ASK_SUMMARY)
+		for (int i = 0; i < answer->k; i++)
+			km_tail_merge(&answer->tails[i], &other->tails[i]);
+	else
+		km_reservoir_merge(&answer->rows, &other->rows);
+}
+
+static void
+visit_stats(KmCodec *codec, KmAnswer *answer)
+{
+	int dims = answer->stats != NULL ? answer->stats->dims : 0;
+	double *pull;
+
+	km_visit_int(codec, "dims", &dims, 1, KM_MIN(KM_MAX_DIMS, KM_MAX_CENTER_CELLS / answer->k));
+	pull = answer->stats != NULL ? answer->stats->pull : NULL;
+	km_visit_reals(codec, "pull", &pull, (int64_t) answer->k * dims);
+	if (km_codec_is_reading(codec))
+	{
+		answer->stats = km_stats_create(answer->env, answer->k, dims);
+		km_stats_clear(answer->stats, answer->k);
+		memcpy(answer->stats->pull, pull, sizeof(double) * answer->k * dims);
+		km_free(answer->env, pull);
+	}
+	for (int i = 0; i < answer->k; i++)
+	{
+		km_visit_int64(codec, "size", &answer->stats->size[i], 0, KM_MAX_SHARD_ROWS);
+		km_visit_real(codec, "weight", &answer->stats->weight[i]);
+		km_visit_real(codec, "cost", &answer->stats->cost[i]);
+		km_codec_require(codec, answer->stats->weight[i] >= 0, "weight");
+	}
+}
+
+void
+km_answer_visit(KmCodec *codec, KmAnswer *answer)
+{
+	if (km_codec_is_reading(codec))
+		answer->env = answer->rows.env = km_codec_env(codec);
+	answer->question = km_visit_question(codec, answer->question);
+	if (answer->question == KM_ASK_SAMPLE || answer->question == KM_ASK_FARTHEST)
+	{
+		km_reservoir_visit(codec, &answer->rows);
+		return;
+	}
+
+	km_visit_int(codec, "k", &answer->k, 1, KM_MAX_K);
+	if (answer->question == KM_ASK_PASS)
+	{
+		visit_stats(codec, answer);
+		return;
+	}
+	if (km_codec_is_reading(codec))
+		answer->tails = KM_NEW_ZERO(answer->env, KmTail, answer->k);
+	for (int i = 0; i < answer->k; i++)
+		km_tail_visit(codec, &answer->tails[i]);
+}

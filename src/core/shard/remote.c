@@ -1,0 +1,235 @@
+#include "core/shard/remote.h"
+
+#include <string.h>
+
+#include "core/data/sample.h"
+
+/* Enough to guess the total cost of any centres. */
+#define PILOT_ROWS 2048
+/* A threshold that ends this many times higher than it began shows that guess to be far too low. */
+#define THRESHOLD_SURPRISE 4
+
+typedef struct RemoteData
+{
+	KmData base;
+	KmRemote remote;
+	const KmSpace *space;
+	KmRows *pilot; /* or NULL */
+} RemoteData;
+
+/* Free the result. */
+static KmAnswer *
+ask(const KmRemote *remote, const KmRequest *request)
+{
+	KmAnswer *answer = km_answer_create(remote->env, request);
+
+	remote->ask(remote->context, request, answer);
+	km_reservoir_settle(&answer->rows);
+	return answer;
+}
+
+/*
+ * Sizes add up to 1, so a threshold of 1 / n lets about n rows through on all shards together.  It
+ * starts a little lower, and the reservoir drops the excess.
+ */
+static KmRequest
+sample_request(const KmRemote *remote, const KmSpace *space, int64_t n_rows, uint64_t seed)
+{
+	int n = (int) KM_CLAMP(n_rows, 1, km_reservoir_limit(space->layout.width));
+
+	return (KmRequest){.question = KM_ASK_SAMPLE,
+					   .space = space,
+					   .n_rows = n,
+					   .seed = seed,
+					   .per_weight = 1 / remote->weight,
+					   .threshold = n >= remote->n_rows ? 0 : 1 / (n + 4 * sqrt(n) + 32)};
+}
+
+static double
+stand_in_weight(const KmReservoir *sample, int index)
+{
+	const KmEntry *entry = km_reservoir_entry(sample, index);
+
+	return entry->weight * fmax(1, sample->threshold / entry->size);
+}
+
+/* Frees the answer. */
+static KmStore *
+store_of_sample(const KmRemote *remote, KmAnswer *answer)
+{
+	const KmReservoir *sample = &answer->rows;
+	KmStore *store = km_store_create(remote->env, sample->width, true);
+	double total = 0;
+
+	for (int i = 0; i < sample->n_entries; i++)
+		total += stand_in_weight(sample, i);
+	if (!(total > 0))
+		km_fail(remote->env, KM_ERROR_NO_ROWS, NULL,
+				"the rows on the shards went away while in use");
+	for (int i = 0; i < sample->n_entries; i++)
+	{
+		double weight = stand_in_weight(sample, i) * (remote->weight / total);
+
+		km_store_append(store, km_reservoir_entry(sample, i)->cells, KM_CELL_DOUBLE, &weight, 1);
+		if (i % 1024 == 0)
+			km_attend(remote->env);
+	}
+	km_store_seal(store);
+	km_answer_free(answer);
+	return store;
+}
+
+KmStore *
+km_remote_sample(const KmRemote *remote, const KmSpace *space, int64_t n_rows, uint64_t seed)
+{
+	KmRequest request = sample_request(remote, space, n_rows, seed);
+
+	return store_of_sample(remote, ask(remote, &request));
+}
+
+static KmRows *
+rows_of_store(KmStore *store, const KmSpace *space)
+{
+	KmRows *rows = km_rows_create(store, space);
+
+	rows->owns_store = true;
+	return rows;
+}
+
+static double
+total_cost(KmData *data, const KmCenters *centers)
+{
+	KmStats *stats = km_stats_create(data->env, centers->capacity, centers->dims);
+	double cost;
+
+	data->ops->pass(data, centers, stats);
+	cost = km_stats_total_cost(stats);
+	km_stats_free(stats);
+	return cost;
+}
+
+static double
+guess_cost(const RemoteData *data, const KmCenters *centers)
+{
+	KmData *pilot;
+	double cost;
+
+	if (data->pilot == NULL)
+		return 0;
+	pilot = km_local_data(data->pilot);
+	cost = total_cost(pilot, centers);
+	pilot->ops->free(pilot);
+	return cost;
+}
+
+static KmAnswer *
+ask_by_cost(const RemoteData *data, KmRequest request, const KmCenters *centers, double cost)
+{
+	if (isfinite(1 / cost))
+	{
+		request.centers = centers;
+		request.per_weight /= 2;
+		request.per_cost = 1 / cost / 2;
+	}
+	return ask(&data->remote, &request);
+}
+
+/* The weights are right for any guess of the cost, so a good one saves a pass. */
+static KmAnswer *
+sample_by_cost(RemoteData *data, const KmRequest *request, const KmCenters *centers)
+{
+	double guess = guess_cost(data, centers);
+
+	if (guess > 0)
+	{
+		KmAnswer *answer = ask_by_cost(data, *request, centers, guess);
+
+		if (answer->rows.threshold <= THRESHOLD_SURPRISE * request->threshold)
+			return answer;
+		km_answer_free(answer);
+	}
+	return ask_by_cost(data, *request, centers, total_cost(&data->base, centers));
+}
+
+static KmRows *
+remote_sample(KmData *base, const KmCenters *centers, int64_t n_rows, uint64_t seed)
+{
+	RemoteData *data = (RemoteData *) base;
+	KmRequest request = sample_request(&data->remote, data->space, n_rows, seed);
+	KmStore *store = store_of_sample(&data->remote, centers != NULL && request.threshold > 0
+														? sample_by_cost(data, &request, centers)
+														: ask(&data->remote, &request));
+
+	if (data->pilot == NULL)
+		data->pilot = rows_of_store(km_store_sample(store, PILOT_ROWS, seed), data->space);
+	return rows_of_store(store, data->space);
+}
+
+static void
+remote_pass(KmData *base, const KmCenters *centers, KmStats *stats)
+{
+	const RemoteData *data = (const RemoteData *) base;
+	KmAnswer *answer =
+		ask(&data->remote, &(KmRequest){KM_ASK_PASS, .space = data->space, .centers = centers});
+
+	km_stats_clear(stats, centers->k);
+	km_stats_merge(stats, answer->stats);
+	km_answer_free(answer);
+}
+
+static int
+remote_farthest(KmData *base, const KmCenters *centers, int n_points, double *points)
+{
+	const RemoteData *data = (const RemoteData *) base;
+	KmAnswer *answer = ask(&data->remote, &(KmRequest){KM_ASK_FARTHEST, .space = data->space,
+													   .centers = centers, .n_rows = n_points});
+	int n_found = answer->rows.n_entries;
+
+	for (int i = 0; i < n_found; i++)
+		memcpy(points + (size_t) i * base->dims, km_reservoir_entry(&answer->rows, i)->cells,
+			   sizeof(double) * base->dims);
+	km_answer_free(answer);
+	return n_found;
+}
+
+static void
+remote_summarize(KmData *base, const KmCenters *centers, KmMetric metric, KmSummary *summaries)
+{
+	const RemoteData *data = (const RemoteData *) base;
+	KmAnswer *answer = ask(&data->remote, &(KmRequest){KM_ASK_SUMMARY, .space = data->space,
+													   .centers = centers, .metric = metric});
+
+	for (int i = 0; i < centers->k; i++)
+		summaries[i] = km_tail_summary(&answer->tails[i], metric);
+	km_answer_free(answer);
+}
+
+static void
+remote_free(KmData *base)
+{
+	RemoteData *data = (RemoteData *) base;
+
+	if (data->pilot != NULL)
+		km_rows_free(data->pilot);
+	km_free(base->env, data);
+}
+
+KmData *
+km_remote_data(const KmRemote *remote, const KmSpace *space)
+{
+	static const KmDataOps ops = {.sample = remote_sample,
+								  .pass = remote_pass,
+								  .farthest = remote_farthest,
+								  .summarize = remote_summarize,
+								  .free = remote_free};
+	RemoteData *data = KM_NEW_ZERO(remote->env, RemoteData, 1);
+
+	data->base = (KmData){.ops = &ops,
+						  .env = remote->env,
+						  .n_rows = remote->n_rows,
+						  .weight = remote->weight,
+						  .dims = space->dims};
+	data->remote = *remote;
+	data->space = space;
+	return &data->base;
+}

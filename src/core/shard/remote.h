@@ -1,0 +1,27 @@
+/*
+ * Rows on other machines, reached only by requests.
+ */
+#ifndef KM_REMOTE_H
+#define KM_REMOTE_H
+
+#include "core/shard/request.h"
+
+typedef struct KmRemote
+{
+	KmEnv *env;
+	int64_t n_rows;
+	double weight; /* positive */
+
+	/* Merges the answer of all rows into "answer". */
+	void (*ask)(void *context, const KmRequest *request, KmAnswer *answer);
+	void *context;
+} KmRemote;
+
+/* Each of its operations reads all rows once, and a sample by cost at worst three times. */
+extern KmData *km_remote_data(const KmRemote *remote, const KmSpace *space);
+
+/* Raw rows in the layout of "space", in a random order, weighted to stand in for all. */
+extern KmStore *km_remote_sample(const KmRemote *remote, const KmSpace *space, int64_t n_rows,
+								 uint64_t seed);
+
+#endif

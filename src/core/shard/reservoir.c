@@ -1,0 +1,111 @@
+#include "core/shard/reservoir.h"
+
+#include <float.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MAX_CELLS 16000000
+#define ENTRY_HEAD ((int) (sizeof(KmEntry) / sizeof(double)))
+/* Stands for NaN, which a codec does not carry.  No cell is as large. */
+#define MISSING_CELL DBL_MAX
+
+static size_t
+entry_size(const KmReservoir *reservoir)
+{
+	return sizeof(double) * (ENTRY_HEAD + reservoir->width);
+}
+
+int
+km_reservoir_limit(int width)
+{
+	return KM_MAX(MAX_CELLS / (ENTRY_HEAD + width), KM_MIN(KM_MAX_K, KM_MAX_CENTER_CELLS / width));
+}
+
+static int
+compare_entries(const void *left, const void *right)
+{
+	const KmEntry *a = left;
+	const KmEntry *b = right;
+
+	if (a->priority != b->priority)
+		return a->priority > b->priority ? -1 : 1;
+	return (a->identity > b->identity) - (a->identity < b->identity);
+}
+
+void
+km_reservoir_settle(KmReservoir *reservoir)
+{
+	int n_kept = 0;
+
+	if (reservoir->n_entries == 0)
+		return;
+	qsort(reservoir->entries, reservoir->n_entries, entry_size(reservoir), compare_entries);
+	for (int i = 0; i < reservoir->n_entries; i++)
+	{
+		const KmEntry *entry = km_reservoir_entry(reservoir, i);
+
+		if (n_kept > 0 && compare_entries(entry, km_reservoir_entry(reservoir, n_kept - 1)) == 0)
+			continue;
+		if (n_kept == reservoir->capacity || entry->priority < reservoir->threshold)
+		{
+			reservoir->threshold = fmax(reservoir->threshold, entry->priority);
+			break;
+		}
+		memmove(km_reservoir_entry(reservoir, n_kept++), entry, entry_size(reservoir));
+	}
+	reservoir->n_entries = n_kept;
+	km_attend(reservoir->env);
+}
+
+KmEntry *
+km_reservoir_add(KmReservoir *reservoir)
+{
+	int most = reservoir->capacity + reservoir->capacity / 2 + 16;
+
+	if (reservoir->n_entries >= most)
+		km_reservoir_settle(reservoir);
+	if (reservoir->n_entries == reservoir->n_allocated)
+	{
+		double *entries = reservoir->entries;
+
+		reservoir->n_allocated = KM_MIN(2 * reservoir->n_allocated + 16, most);
+		reservoir->entries =
+			km_alloc(reservoir->env, entry_size(reservoir) * reservoir->n_allocated);
+		if (entries != NULL)
+			memcpy(reservoir->entries, entries, entry_size(reservoir) * reservoir->n_entries);
+		km_free(reservoir->env, entries);
+	}
+	return km_reservoir_entry(reservoir, reservoir->n_entries++);
+}
+
+void
+km_reservoir_merge(KmReservoir *reservoir, const KmReservoir *other)
+{
+	reservoir->threshold = fmax(reservoir->threshold, other->threshold);
+	for (int i = 0; i < other->n_entries; i++)
+		memcpy(km_reservoir_add(reservoir), km_reservoir_entry(other, i), entry_size(reservoir));
+}
+
+void
+km_reservoir_visit(KmCodec *codec, KmReservoir *reservoir)
+{
+	int64_t n_cells;
+
+	km_reservoir_settle(reservoir);
+	km_visit_int(codec, "width", &reservoir->width, 1, KM_MAX_DIMS);
+	km_visit_int(codec, "capacity", &reservoir->capacity, 1, km_reservoir_limit(reservoir->width));
+	km_visit_real(codec, "threshold", &reservoir->threshold);
+	km_visit_int(codec, "n_entries", &reservoir->n_entries, 0, reservoir->capacity);
+
+	n_cells = (int64_t) reservoir->n_entries * (ENTRY_HEAD + reservoir->width);
+	for (int64_t i = 0; i < n_cells && !km_codec_is_reading(codec); i++)
+		if (isnan(reservoir->entries[i]))
+			reservoir->entries[i] = MISSING_CELL;
+	if (n_cells > 0)
+		km_visit_reals(codec, "entries", &reservoir->entries, n_cells);
+	for (int64_t i = 0; i < n_cells; i++)
+		if (reservoir->entries[i] == MISSING_CELL)
+			reservoir->entries[i] = NAN;
+	reservoir->n_allocated = KM_MAX(reservoir->n_allocated, reservoir->n_entries);
+}

@@ -1,0 +1,40 @@
+
+-- postgres_fdw sends only immutable functions to another server.
+
+CREATE FUNCTION shard_row(request bytea, VARIADIC columns "any") RETURNS bytea
+AS 'MODULE_PATHNAME', 'kmeans_shard_row'
+LANGUAGE C IMMUTABLE PARALLEL SAFE;
+
+COMMENT ON FUNCTION shard_row(bytea, "any") IS
+'the argument of shard_answer: a request from the coordinator, and the columns of one row';
+
+CREATE FUNCTION shard_add(state bytea, shard_row bytea) RETURNS bytea
+AS 'MODULE_PATHNAME', 'kmeans_shard_add'
+LANGUAGE C IMMUTABLE PARALLEL SAFE;
+
+COMMENT ON FUNCTION shard_add(bytea, bytea) IS 'transition function of shard_answer';
+
+CREATE FUNCTION shard_combine(state bytea, other bytea) RETURNS bytea
+AS 'MODULE_PATHNAME', 'kmeans_shard_combine'
+LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
+
+COMMENT ON FUNCTION shard_combine(bytea, bytea) IS 'combine function of shard_answer';
+
+CREATE FUNCTION shard_finish(state bytea) RETURNS bytea
+AS 'MODULE_PATHNAME', 'kmeans_shard_finish'
+LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
+
+COMMENT ON FUNCTION shard_finish(bytea) IS 'final function of shard_answer';
+
+CREATE AGGREGATE shard_answer(shard_row bytea) (
+    SFUNC = shard_add,
+    STYPE = bytea,
+    SSPACE = 2000000,
+    COMBINEFUNC = shard_combine,
+    FINALFUNC = shard_finish,
+    FINALFUNC_MODIFY = READ_WRITE,
+    PARALLEL = SAFE
+);
+
+COMMENT ON AGGREGATE shard_answer(bytea) IS
+'a mergeable survey, sample or pass over rows, which training sends to the shards of a source';

@@ -1,0 +1,86 @@
+#include "postgres.h"
+
+#include "pg/host.h"
+#include "pg/input/message.h"
+#include "pg/input/reading.h"
+#include "pg/options.h"
+
+Reading
+reading_by_position(const Reading *reading)
+{
+	const Column *columns = reading->columns.items;
+	Reading result = *reading;
+
+	result.columns.items = palloc(sizeof(Column) * reading->columns.count);
+	for (int i = 0; i < reading->columns.count; i++)
+		result.columns.items[i] = (Column){columns[i].name, columns[i].type, i};
+	return result;
+}
+
+Decoder *
+reading_decoder(const Reading *reading)
+{
+	const SourceColumns *columns = &reading->columns;
+	Decoder *decoder =
+		reading->space != NULL ? decoder_matching(reading->space) : decoder_learning(reading->plan);
+
+	decoder_bind_columns(decoder, columns->items, columns->n_features);
+	if (columns->has_weight)
+		decoder_bind_weight(decoder, columns->items[columns->n_features]);
+	return decoder;
+}
+
+void
+reading_send(const Reading *reading, StringInfo message)
+{
+	const SourceColumns *columns = &reading->columns;
+	KmCodec *writer;
+
+	pq_sendint16(message, columns->n_features);
+	pq_sendbyte(message, columns->has_weight);
+	for (int i = 0; i < columns->n_features + columns->has_weight; i++)
+	{
+		message_send_text(message, columns->items[i].name);
+		pq_sendint32(message, columns->items[i].type);
+	}
+
+	pq_sendbyte(message, reading->space != NULL);
+	if (reading->space == NULL)
+	{
+		message_send_text(message, plan_reading_options(reading->plan));
+		return;
+	}
+	writer = km_binary_writer(host_env_here(), 0);
+	km_space_visit(writer, (KmSpace *) reading->space);
+	message_send_written(message, writer);
+}
+
+Reading
+reading_receive(StringInfo message, KmEnv *env)
+{
+	Reading reading = {0};
+	SourceColumns *columns = &reading.columns;
+	KmCodec *reader;
+
+	columns->n_features = (int) pq_getmsgint(message, sizeof(int16));
+	columns->has_weight = pq_getmsgbyte(message) != 0;
+	columns->count = columns->n_features + columns->has_weight;
+	columns->items = palloc(sizeof(Column) * columns->count);
+	for (int i = 0; i < columns->count; i++)
+	{
+		columns->items[i].name = message_receive_text(message);
+		columns->items[i].type = pq_getmsgint(message, sizeof(Oid));
+		columns->items[i].index = i;
+	}
+
+	if (pq_getmsgbyte(message) == 0)
+	{
+		reading.plan = plan_for_reading(message_receive_text(message));
+		return reading;
+	}
+	reading.space = KM_NEW_ZERO(env, KmSpace, 1);
+	reader = message_receive_reader(message, env, "space");
+	km_space_visit(reader, (KmSpace *) reading.space);
+	km_binary_read(reader);
+	return reading;
+}

@@ -1,0 +1,230 @@
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "utils/memutils.h"
+#include "utils/resowner.h"
+
+#include "core/fit/fit.h"
+#include "core/prepare/prepare.h"
+#include "core/variants/variants.h"
+#include "pg/host.h"
+#include "pg/input/execute.h"
+#include "pg/input/shard_state.h"
+#include "pg/input/shards.h"
+
+/* One reading of all shards. */
+typedef struct Round
+{
+	const ShardQuery *query;
+	ShardRequest request;
+	bytea *state;
+} Round;
+
+static bool
+is_lost_connection(int code)
+{
+	return code == ERRCODE_CONNECTION_FAILURE || code == ERRCODE_ADMIN_SHUTDOWN ||
+		   code == ERRCODE_CRASH_SHUTDOWN;
+}
+
+static void
+run_round(void *context)
+{
+	Round *round = context;
+	MemoryContext memory = CurrentMemoryContext;
+
+	PG_TRY();
+	{
+		round->state = shard_query_run(round->query, shard_request_write(&round->request));
+	}
+	PG_CATCH();
+	{
+		ErrorData *error;
+
+		if (!is_lost_connection(geterrcode()))
+			PG_RE_THROW();
+		MemoryContextSwitchTo(memory);
+		error = CopyErrorData();
+		FlushErrorState();
+		error->detail = error->message;
+		error->message = "a shard of the source stopped answering";
+		error->hint = "Nothing was changed. Try again when all shards are up.";
+		ReThrowError(error);
+	}
+	PG_END_TRY();
+}
+
+static void
+ask_shards(void *context, const KmRequest *question, KmAnswer *answer)
+{
+	const Shards *shards = context;
+	Round round = {shards->query, {{shards->reading.columns, NULL, question->space}, question}};
+	MemoryContext memory =
+		AllocSetContextCreate(CurrentMemoryContext, "kmeans round", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(memory);
+
+	run_read_only(run_round, &round);
+	if (round.state != NULL)
+	{
+		KmAnswer *answered = shard_state_read(round.state, host_env_here()).answer;
+
+		if (answered == NULL)
+			km_fail(answer->env, KM_ERROR_DAMAGED, NULL, "the aggregate state is damaged");
+		km_answer_merge(answer, answered);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(memory);
+	km_attend(answer->env);
+}
+
+/* Returns why the shards cannot work, or NULL. */
+static const char *
+survey_shards(Shards *shards, const SourceQuery *query, PlannedStmt *plan)
+{
+	KmEnv *env = shards->remote.env;
+	const char *obstacle;
+	Round round = {shard_query_create(query, plan, &obstacle), {shards->reading}};
+
+	if (round.query == NULL)
+		return obstacle;
+	shards->query = round.query;
+	shards->survey = survey_create(env, &shards->reading);
+	run_round(&round);
+	if (round.state != NULL)
+	{
+		Survey *answered = shard_state_read(round.state, env).survey;
+
+		if (answered == NULL)
+			km_fail(env, KM_ERROR_DAMAGED, NULL, "the aggregate state is damaged");
+		survey_merge(shards->survey, answered);
+	}
+	return NULL;
+}
+
+/* An error that has another cause is raised again when the rows are fetched. */
+static bool
+may_mean_no_extension(int code)
+{
+	return code == ERRCODE_INVALID_SCHEMA_NAME || code == ERRCODE_UNDEFINED_FUNCTION ||
+		   code == ERRCODE_UNDEFINED_FILE || code == ERRCODE_FEATURE_NOT_SUPPORTED;
+}
+
+/* As survey_shards, but a shard that lacks the extension is an obstacle, not an error. */
+static const char *
+try_survey(Shards *shards, const SourceQuery *query, PlannedStmt *plan)
+{
+	MemoryContext memory = CurrentMemoryContext;
+	ResourceOwner owner = CurrentResourceOwner;
+	const char *volatile obstacle = NULL;
+
+	BeginInternalSubTransaction(NULL);
+	MemoryContextSwitchTo(memory);
+	PG_TRY();
+	{
+		obstacle = survey_shards(shards, query, plan);
+		ReleaseCurrentSubTransaction();
+	}
+	PG_CATCH();
+	{
+		ErrorData *error;
+
+		MemoryContextSwitchTo(memory);
+		error = CopyErrorData();
+		FlushErrorState();
+		RollbackAndReleaseCurrentSubTransaction();
+		MemoryContextSwitchTo(memory);
+		CurrentResourceOwner = owner;
+		if (!may_mean_no_extension(error->sqlerrcode))
+			ReThrowError(error);
+		obstacle = psprintf("A shard could not run the extension kmeans: %s.", error->message);
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(memory);
+	CurrentResourceOwner = owner;
+	return obstacle;
+}
+
+static const char *
+obstacle_in_call(const SourceSpec *spec)
+{
+	const KmPlan *plan = spec->plan;
+
+	if (spec->label != NULL)
+		return "Comparing clusters with labels needs the rows.";
+	if (spec->space == NULL &&
+		(km_variant_trainer(plan) != NULL || plan->algorithm == KM_ALGORITHM_KERNEL ||
+		 plan->algorithm == KM_ALGORITHM_SPECTRAL))
+		return "This variant of k-means needs the rows.";
+	return IsInParallelMode() ? "The call is part of a parallel query." : NULL;
+}
+
+Shards *
+shards_survey(KmEnv *env, const SourceSpec *spec, const SourceQuery *query, PlannedStmt *plan)
+{
+	Shards *shards;
+	const char *obstacle;
+
+	if (!reads_other_servers(plan))
+		return NULL;
+	shards = palloc0(sizeof(Shards));
+	shards->reading = query->reading;
+	shards->remote = (KmRemote){.env = env, .ask = ask_shards, .context = shards};
+
+	obstacle = obstacle_in_call(spec);
+	if (obstacle == NULL)
+		obstacle = try_survey(shards, query, plan);
+	if (obstacle != NULL)
+	{
+		if (reads_shards(plan))
+			ereport(NOTICE, (errmsg("fetching all rows from the shards"),
+							 errdetail_internal("%s", obstacle)));
+		return NULL;
+	}
+
+	survey_finish(shards->survey);
+	shards->remote.n_rows = shards->survey->n_rows;
+	shards->remote.weight = shards->survey->weight;
+	if (shards->remote.n_rows > 0 && shards->remote.weight == 0)
+		km_fail(env, KM_ERROR_NO_ROWS, NULL, "no row has a positive weight");
+	return shards;
+}
+
+/* Shards decode by a space.  For raw rows any of the right layout will do, so this needs no sample.
+ */
+static const KmSpace *
+decoding_space(const Shards *shards)
+{
+	const Survey *survey = shards->survey;
+	KmPlan plan = *survey->plan;
+
+	if (shards->reading.space != NULL)
+		return shards->reading.space;
+	plan.scale = KM_SCALE_NONE;
+	plan.pca = 0;
+	return km_space_fit_columns(survey->env, &plan, &survey->decoder->layout, survey->columns,
+								NULL);
+}
+
+KmStore *
+shards_sample(const Shards *shards, int64 n_rows, uint64 seed)
+{
+	return km_remote_sample(&shards->remote, decoding_space(shards), n_rows, seed);
+}
+
+KmModel *
+shards_fit(const Shards *shards, const KmPlan *plan)
+{
+	KmEnv *env = shards->remote.env;
+	const KmLayout *layout = &shards->survey->decoder->layout;
+	int64 sample_rows = km_space_sample_rows(plan, layout);
+	KmStore *sample = sample_rows > 0 ? shards_sample(shards, sample_rows, plan->seed) : NULL;
+	KmSpace *space = km_space_fit_columns(env, plan, layout, shards->survey->columns, sample);
+	KmData *data = km_remote_data(&shards->remote, space);
+	KmModel *model;
+
+	if (sample != NULL)
+		km_store_free(sample);
+	model = km_fit_data(env, plan, space, data);
+	data->ops->free(data);
+	return model;
+}
