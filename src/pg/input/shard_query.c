@@ -2,6 +2,7 @@
 
 #include "access/table.h"
 #include "access/transam.h"
+#include "catalog/pg_class.h"
 #include "catalog/pg_type.h"
 #include "commands/defrem.h"
 #include "foreign/foreign.h"
@@ -299,7 +300,7 @@ obstacle_at_leaf(const Leaf *leaf)
 		return "The features are constants.";
 	if (!leaf->is_foreign)
 		return NULL;
-	server = GetForeignServer(GetForeignServerIdByRelId(leaf->relation));
+	server = GetForeignServer(((const ForeignScan *) leaf->scan)->fs_server);
 	handler = GetForeignDataWrapper(server->fdwid)->fdwhandler;
 	if (strcmp(get_func_name(handler), "postgres_fdw_handler") != 0)
 		return psprintf("Server \"%s\" is not reached through postgres_fdw.", server->servername);
