@@ -1,0 +1,168 @@
+#include "core/stream/estimate.h"
+
+#include "core/base/select.h"
+#include "core/data/rows.h"
+
+#define SHARE_PAST_REACH 0.01
+
+typedef struct Estimate
+{
+	KmEnv *env;
+	KmModel *model;
+	int64_t n_rows;
+	int32_t *nearest;
+	KmRanked *costs;
+	double *row_counts;
+	double *cluster_counts;
+} Estimate;
+
+static void
+record_costs(void *context, const KmBatch *batch, void *scratch, void *partial)
+{
+	Estimate *estimate = context;
+
+	for (int i = 0; i < batch->n_rows; i++)
+	{
+		int64_t row = batch->first_row + i;
+
+		estimate->nearest[row] = batch->nearest[i];
+		estimate->costs[row] = (KmRanked){.key = batch->cost[i], .index = row};
+	}
+}
+
+static void
+assign_rows(Estimate *estimate, KmStore *store)
+{
+	KmRows *rows = km_rows_create(store, estimate->model->space);
+	KmCenters *centers = km_model_centers(estimate->env, estimate->model);
+	KmScan scan = {.context = estimate, .centers = centers, .map = record_costs};
+
+	km_scan(rows, &scan);
+	km_centers_free(centers);
+	km_rows_free(rows);
+}
+
+static void
+sum_clusters(Estimate *estimate, const KmCoreset *coreset)
+{
+	KmModel *model = estimate->model;
+	double total_weight = 0;
+	int64_t row = 0;
+
+	for (int index = 0; index < model->k; index++)
+		model->clusters[index].summary.weight = model->clusters[index].summary.inertia = 0;
+	for (const KmChunk *chunk = coreset->first; chunk != NULL; chunk = chunk->next)
+		for (int i = 0; i < chunk->n_rows; i++, row++)
+		{
+			KmTag tag = km_chunk_tag(chunk, i);
+			KmSummary *summary = &model->clusters[estimate->nearest[row]].summary;
+			double weight = tag.weight * tag.count;
+
+			estimate->row_counts[row] = tag.count;
+			estimate->cluster_counts[estimate->nearest[row]] += tag.count;
+			total_weight += weight;
+			summary->weight += weight;
+			if (weight > 0)
+				summary->inertia +=
+					weight * km_metric_inertia(model->space->metric, estimate->costs[row].key);
+		}
+
+	model->inertia = 0;
+	for (int index = 0; index < model->k; index++)
+	{
+		model->clusters[index].summary.weight *= coreset->weight / total_weight;
+		model->inertia += model->clusters[index].summary.inertia;
+	}
+}
+
+/* Walks in from the farthest row until each cluster's tail is used up. */
+static void
+find_reaches(Estimate *estimate)
+{
+	KmModel *model = estimate->model;
+	double *counts_beyond = KM_NEW_ZERO(estimate->env, double, model->k);
+
+	km_sort_ranked(estimate->costs, estimate->n_rows);
+	for (int64_t rank = 0; rank < estimate->n_rows; rank++)
+	{
+		int64_t row = estimate->costs[rank].index;
+		int index = estimate->nearest[row];
+		KmSummary *summary = &model->clusters[index].summary;
+
+		if (counts_beyond[index] <= SHARE_PAST_REACH * estimate->cluster_counts[index])
+			summary->reach = fmin(summary->radius, km_metric_distance(model->space->metric,
+																	  estimate->costs[rank].key));
+		counts_beyond[index] += estimate->row_counts[row];
+	}
+	km_free(estimate->env, counts_beyond);
+}
+
+/* A cluster has at least the rows that are held.  The rows that were let go are shared out. */
+static void
+round_sizes(const Estimate *estimate, int64_t n_rows)
+{
+	KmModel *model = estimate->model;
+	double total = 0;
+	double so_far = 0;
+	int64_t n_gone = n_rows - estimate->n_rows;
+	int64_t n_given = 0;
+
+	for (int index = 0; index < model->k; index++)
+		model->clusters[index].summary.size = 0;
+	for (int64_t row = 0; row < estimate->n_rows; row++)
+		model->clusters[estimate->nearest[row]].summary.size++;
+	for (int index = 0; index < model->k; index++)
+		total += estimate->cluster_counts[index] - (double) model->clusters[index].summary.size;
+	for (int index = 0; index < model->k; index++)
+	{
+		KmSummary *summary = &model->clusters[index].summary;
+		int64_t n_due;
+
+		so_far += estimate->cluster_counts[index] - (double) summary->size;
+		n_due = total > 0 ? llround(so_far / total * (double) n_gone) : n_gone;
+		summary->size += n_due - n_given;
+		n_given = n_due;
+	}
+	model->n_rows = n_rows;
+}
+
+static void
+number_by_size(KmEnv *env, KmModel *model)
+{
+	KmRanked *order = KM_NEW(env, KmRanked, model->k);
+
+	for (int index = 0; index < model->k; index++)
+		order[index] = (KmRanked){(double) model->clusters[index].summary.size, index};
+	km_sort_ranked(order, model->k);
+	for (int rank = 0; rank < model->k; rank++)
+		model->clusters[order[rank].index].id = rank + 1;
+	km_free(env, order);
+}
+
+void
+km_estimate_summaries(const KmCoreset *coreset, KmStore *store, KmModel *model)
+{
+	KmEnv *env = store->env;
+	Estimate estimate = {
+		.env = env,
+		.model = model,
+		.n_rows = store->n_rows,
+		.nearest = KM_NEW(env, int32_t, store->n_rows),
+		.costs = KM_NEW(env, KmRanked, store->n_rows),
+		.row_counts = KM_NEW(env, double, store->n_rows),
+		.cluster_counts = KM_NEW_ZERO(env, double, model->k),
+	};
+
+	assign_rows(&estimate, store);
+	sum_clusters(&estimate, coreset);
+	find_reaches(&estimate);
+	round_sizes(&estimate, coreset->n_rows);
+	for (int index = 0; index < model->k && !coreset->is_weighted; index++)
+		model->clusters[index].summary.weight = (double) model->clusters[index].summary.size;
+	number_by_size(env, model);
+
+	km_free(env, estimate.nearest);
+	km_free(env, estimate.costs);
+	km_free(env, estimate.row_counts);
+	km_free(env, estimate.cluster_counts);
+}

@@ -1,0 +1,103 @@
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "utils/fmgrprotos.h"
+
+#include "core/fit/fit.h"
+#include "core/quality/choose.h"
+#include "pg/compat.h"
+#include "pg/functions/group.h"
+#include "pg/host.h"
+
+#define MOST_ANNOUNCED_GROUPS 10
+
+void
+group_start(RowGroup *group, OptionsCaller caller, NullableDatum k, NullableDatum options)
+{
+	group->caller = caller;
+	group->k = k.isnull ? 0 : checked_k(DatumGetInt64(k.value));
+	group->options = options.isnull ? NULL : DatumGetJsonbPCopy(options.value);
+	group->plan = plan_from_options(group->options, caller, group->k);
+}
+
+void
+group_bind(RowGroup *group, Oid point_type, bool is_weighted)
+{
+	group->decoder = decoder_learning(group->plan);
+	decoder_bind_point(group->decoder, point_type);
+	if (is_weighted)
+		decoder_bind_weight(group->decoder, (Column){.type = FLOAT8OID, .index = 1});
+}
+
+static bool
+has_options(const RowGroup *group, NullableDatum options)
+{
+	const Jsonb *given = (const Jsonb *) DatumGetPointer(options.value);
+
+	if (options.isnull || group->options == NULL)
+		return options.isnull && group->options == NULL;
+	if (!VARATT_IS_EXTENDED(given) && VARSIZE(given) == VARSIZE(group->options) &&
+		memcmp(given, group->options, VARSIZE(given)) == 0)
+		return true;
+	return DatumGetBool(
+		DirectFunctionCall2(jsonb_eq, options.value, JsonbPGetDatum(group->options)));
+}
+
+static void
+refuse_changing(const RowGroup *group, const char *argument)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			 group->caller == OPTIONS_FOR_CLUSTER
+				 ? errmsg("\"%s\" must be the same for all rows of a partition", argument)
+				 : errmsg("\"%s\" must be the same for all rows of a group", argument),
+			 errhint("Pass a constant, or a value that depends only on the grouping columns.")));
+}
+
+void
+group_check_settings(const RowGroup *group, NullableDatum k, NullableDatum options)
+{
+	if (k.isnull ? group->k != 0 : group->k == 0 || DatumGetInt64(k.value) != group->k)
+		refuse_changing(group, "k");
+	if (!has_options(group, options))
+		refuse_changing(group, "options");
+}
+
+KmModel *
+group_fit(KmEnv *env, const RowGroup *group, KmStore *store, int64 n_rows, bool is_faded,
+		  KmPlan *plan)
+{
+	const KmLayout *layout = &group->decoder->layout;
+	KmModel *model;
+
+	*plan = *group->plan;
+	if (is_faded)
+		plan->half_life_time_size = 0;
+	if (plan->k == 0)
+		plan->k = km_recommend_k(env, plan, layout, store);
+	model = km_fit(env, plan, layout, store);
+	model->n_skipped = group->decoder->n_skipped;
+	return model;
+}
+
+void
+group_announce(FmgrInfo *flinfo, const RowGroup *group, const KmModel *model)
+{
+	int *n_announced = flinfo->fn_extra;
+
+	if (group->decoder->n_skipped == 0 && (model == NULL || model->k >= group->plan->k))
+		return;
+	if (n_announced == NULL)
+		n_announced = flinfo->fn_extra = MemoryContextAllocZero(flinfo->fn_mcxt, sizeof(int));
+	if (*n_announced > MOST_ANNOUNCED_GROUPS)
+		return;
+	if ((*n_announced)++ == MOST_ANNOUNCED_GROUPS)
+	{
+		ereport(NOTICE, (errmsg("more groups have skipped rows or fewer clusters than k"),
+						 errdetail("Only the first %d are announced.", MOST_ANNOUNCED_GROUPS)));
+		return;
+	}
+	decoder_announce_skipped(group->decoder);
+	if (model != NULL)
+		km_announce_fewer_clusters(host_env_here(), model, group->plan->k);
+}

@@ -1,0 +1,55 @@
+/*
+ * What fit_agg and cluster share: a group of rows whose k and options arrive with every row.
+ */
+#ifndef KMEANS_GROUP_H
+#define KMEANS_GROUP_H
+
+#include "postgres.h"
+
+#include "core/model/model.h"
+#include "pg/input/decoder.h"
+#include "pg/options.h"
+
+/* The same for both functions. */
+enum
+{
+	GROUP_POINT,
+	GROUP_K,
+	GROUP_OPTIONS,
+	GROUP_WEIGHT
+};
+
+typedef struct RowGroup
+{
+	OptionsCaller caller;
+	int k;          /* as given; 0 to have it chosen */
+	Jsonb *options; /* or NULL */
+	KmPlan *plan;
+	Decoder *decoder;
+} RowGroup;
+
+/* Fills a group, all but its decoder, in the current memory context. */
+extern void group_start(RowGroup *group, OptionsCaller caller, NullableDatum k,
+						NullableDatum options);
+
+/* Makes the decoder.  It reads the point from values[0], and any weight from values[1]. */
+extern void group_bind(RowGroup *group, Oid point_type, bool is_weighted);
+
+/* Refuses a k or options other than the group's. */
+extern void group_check_settings(const RowGroup *group, NullableDatum k, NullableDatum options);
+
+/*
+ * Fits a model to a sealed store that has a row of positive weight.  "n_rows" is how many rows the
+ * store stands for, and "is_faded" whether a half-life is already part of its weights.  The plan
+ * that was used, with its k, is left in "plan".
+ */
+extern KmModel *group_fit(KmEnv *env, const RowGroup *group, KmStore *store, int64 n_rows,
+						  bool is_faded, KmPlan *plan);
+
+/*
+ * Tells of skipped rows and missing clusters, for the first few groups of a call that have any.
+ * "model" may be NULL.  Uses flinfo->fn_extra.
+ */
+extern void group_announce(FmgrInfo *flinfo, const RowGroup *group, const KmModel *model);
+
+#endif
