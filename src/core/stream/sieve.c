@@ -98,6 +98,26 @@ find_constant_cells(KmSieve *sieve)
 	km_free(sieve->env, values);
 }
 
+/* A feature that has been missing in every row so far has no mean yet.  Zero will do. */
+static KmFeaturePlan *
+fill_empty_features(const KmSieve *sieve)
+{
+	const KmLayout *layout = sieve->coreset->layout;
+	KmFeaturePlan *features = KM_NEW(sieve->env, KmFeaturePlan, layout->n_features);
+	int constant = 0;
+	int end = 0;
+
+	for (int index = 0; index < layout->n_features; index++)
+	{
+		features[index] = *km_plan_feature(sieve->coreset->plan, index);
+		end += layout->features[index].width;
+		for (; constant < sieve->n_constants && sieve->constants[constant].index < end; constant++)
+			features[index].has_fill |= isnan(sieve->constants[constant].value) &&
+										layout->features[index].kind != KM_FEATURE_CATEGORY;
+	}
+	return features;
+}
+
 /* The user's space, short of the steps that are costly or that drop dimensions. */
 static KmSpace *
 fit_plain_space(const KmSieve *sieve, const KmStore *store)
@@ -108,6 +128,10 @@ fit_plain_space(const KmSieve *sieve, const KmStore *store)
 	plan.pca = 0;
 	plan.init_centers = NULL;
 	plan.n_init_centers = 0;
+	plan.features = fill_empty_features(sieve);
+	/* Such a feature has no width yet either. */
+	if (plan.metric == KM_METRIC_HAVERSINE && store->width == 1)
+		plan.metric = KM_METRIC_EUCLIDEAN;
 	return km_space_fit(sieve->env, &plan, sieve->coreset->layout, store);
 }
 
@@ -206,6 +230,7 @@ measure_rows(KmSieve *sieve, KmStore *store, int n_pilots, double n_kept)
 	KmScan scan = {.context = sieve, .map = record_assignment};
 	KmRows *rows;
 
+	find_constant_cells(sieve);
 	sieve->space = fit_plain_space(sieve, store);
 	rows = km_rows_create(store, sieve->space);
 	seed_pilots(sieve, rows, n_pilots);
@@ -219,7 +244,6 @@ measure_rows(KmSieve *sieve, KmStore *store, int n_pilots, double n_kept)
 	for (int i = 0; i < sieve->pilots->k; i++)
 		sieve->strata[i].rate =
 			fmin(SHARE_BY_PILOT * n_kept / sieve->pilots->k / sieve->strata[i].rate, DBL_MAX);
-	find_constant_cells(sieve);
 	km_rows_free(rows);
 }
 
@@ -316,6 +340,9 @@ km_sieve_sift(KmSieve *sieve, KmChunk *chunk, int first)
 	double *rows = chunk->cells;
 	int n_kept = first;
 
+	/* Under so extreme a scale, a new row might have no finite point. */
+	if (sieve->space != NULL && sieve->space->may_overflow)
+		return;
 	for (; first < chunk->n_rows; first += sieve->slice_rows)
 	{
 		int n_rows = KM_MIN(sieve->slice_rows, chunk->n_rows - first);

@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "libpq/pqformat.h"
+#include "utils/fmgrprotos.h"
 #include "utils/memutils.h"
 
 #include "core/stream/estimate.h"
