@@ -28,12 +28,12 @@ typedef struct Option
 {
 	const char *name;
 	OptionType type;
+	bool excludes_low;
 	size_t offset; /* of its field in the plan */
 	size_t size;
 	const char *const *labels; /* of a choice; ends with NULL */
 	double low;
 	double high;
-	bool excludes_low;
 	void (*read)(KmPlan *plan, const struct Option *option, JsonbValue *value);
 	const char *type_text;    /* for a special option */
 	const char *default_text; /* where km_default_plan does not tell it */

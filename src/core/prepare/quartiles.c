@@ -1,6 +1,6 @@
 #include "core/prepare/quartiles.h"
 
-#include "core/base/random.h"
+#include "core/base/quantile.h"
 #include "core/data/sample.h"
 #include "core/space/domain.h"
 
@@ -8,82 +8,29 @@
 #define MIN_SAMPLE_ROWS 200
 #define MAX_SAMPLE_ROWS 100000
 
-typedef struct Entry
-{
-	double value;
-	double weight;
-} Entry;
-
 int64_t
 km_quartile_sample_rows(int width)
 {
 	return KM_CLAMP(SAMPLE_CELLS / width, MIN_SAMPLE_ROWS, MAX_SAMPLE_ROWS);
 }
 
-/* Moves the entries below the limit to the front, counts them, and adds up their weight. */
-static int
-partition(Entry *entries, int count, double limit, double *weight)
-{
-	int n_below = 0;
-	double total = 0;
-
-	for (int i = 0; i < count; i++)
-	{
-		Entry entry = entries[i];
-		int is_below = entry.value < limit;
-
-		entries[i] = entries[n_below];
-		entries[n_below] = entry;
-		n_below += is_below;
-		total += is_below * entry.weight;
-	}
-	*weight = total;
-	return n_below;
-}
-
-/* The value that covers this position, when the sorted values are laid out by weight. */
-static double
-value_at(Entry *entries, int count, double position)
-{
-	KmRandom random = {0};
-
-	for (;;)
-	{
-		double pivot = entries[km_random_below(&random, count)].value;
-		double weight_below;
-		double weight_equal;
-		int n_passed = partition(entries, count, pivot, &weight_below);
-
-		if (n_passed > 0 && position < weight_below)
-		{
-			count = n_passed;
-			continue;
-		}
-		n_passed += partition(entries + n_passed, count - n_passed, nextafter(pivot, INFINITY),
-							  &weight_equal);
-		position -= weight_below + weight_equal;
-		if (position < 0 || n_passed == count)
-			return pivot;
-		entries += n_passed;
-		count -= n_passed;
-	}
-}
-
 /* "unit" is the weight that counts as one row. */
 static double
-quantile(Entry *entries, int count, double weight, double unit, double share)
+quantile(KmWeighted *entries, int count, double weight, double unit, double share)
 {
 	double rank = (weight / unit - 1) * share;
 	double whole = floor(rank);
-	double low = value_at(entries, count, (whole + 0.5) * unit);
+	double low = km_weighted_quantile(entries, count, (whole + 0.5) * unit / weight);
+	double high;
 
 	if (rank == whole)
 		return low;
-	return low + (rank - whole) * (value_at(entries, count, (whole + 1.5) * unit) - low);
+	high = km_weighted_quantile(entries, count, fmin((whole + 1.5) * unit / weight, 1));
+	return low + (rank - whole) * (high - low);
 }
 
 static KmQuartiles
-quartiles_of(Entry *entries, int count)
+quartiles_of(KmWeighted *entries, int count)
 {
 	double weight = 0;
 	double unit = 1;
@@ -125,7 +72,7 @@ km_quartiles(KmEnv *env, const KmSpace *space, const KmStore *store)
 	double *rows;
 	double *weights;
 	int count = fetch_sample(env, store, &rows, &weights);
-	Entry *entries = KM_NEW(env, Entry, count);
+	KmWeighted *entries = KM_NEW(env, KmWeighted, count);
 	int column = 0;
 
 	for (int i = 0; i < layout->n_features; i++)

@@ -137,7 +137,7 @@ visit_landmarks(KmCodec *codec, KmSpace *space)
 
 	if (!km_visit_object(codec, "landmarks", space->landmarks != NULL))
 		return;
-	if (km_codec_is_reading(codec))
+	if (space->landmarks == NULL)
 		space->landmarks = KM_NEW_ZERO(km_codec_env(codec), KmLandmarks, 1);
 	km_landmarks_visit(codec, space->landmarks);
 	km_codec_require(codec, space->landmarks->input_dims == input_dims, "width of the landmarks");
