@@ -7,6 +7,7 @@
 #include "utils/builtins.h"
 #include "utils/tuplestore.h"
 
+#include "core/space/naming.h"
 #include "pg/compat.h"
 #include "pg/functions/predictor.h"
 #include "pg/host.h"
@@ -229,11 +230,11 @@ kmeans_explain(PG_FUNCTION_ARGS)
 		const KmFeature *feature = &layout->features[i];
 
 		if (feature->kind == KM_FEATURE_CATEGORY)
-			explain_category(fcinfo, km_feature_label(layout, i).text, feature,
+			explain_category(fcinfo, km_layout_column_name(env, layout, i, 0), feature,
 							 &explanation, column);
 		else
 			for (int cell = 0; cell < feature->width; cell++)
-				put_explanation(fcinfo, km_feature_label(layout, i).text, NULL,
+				put_explanation(fcinfo, km_layout_column_name(env, layout, i, cell), NULL,
 								explanation.values[column + cell],
 								explanation.center[column + cell],
 								explanation.shares[column + cell]);
