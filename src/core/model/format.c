@@ -7,9 +7,6 @@
 
 #define FORMAT_VERSION 1
 
-/* Squares of differences up to twice this still sum to a finite cost. */
-#define MAX_COORDINATE 1e150
-
 static const char *const format_names[] = {"kmeans.model", NULL};
 
 static const char *const algorithm_names[] = {
@@ -94,16 +91,17 @@ visit_centers(KmCodec *codec, KmModel *model)
 
 	km_check_shape(km_codec_env(codec), model->k, space->dims);
 	km_visit_reals(codec, "centers", &model->centers, n_cells);
-	km_codec_require(codec, all_within(model->centers, n_cells, MAX_COORDINATE), "centers");
+	km_codec_require(codec, all_within(model->centers, n_cells, KM_MAX_COORDINATE), "centers");
 
 	km_visit_optional_reals(codec, "encoded_means", &model->encoded_means, n_encoded);
 	km_codec_require(codec,
 					 (model->encoded_means != NULL || space->shape != KM_SPACE_PROJECTED) &&
-						 all_within(model->encoded_means, n_encoded, MAX_COORDINATE),
+						 all_within(model->encoded_means, n_encoded, KM_MAX_COORDINATE),
 					 "encoded_means");
 
 	km_visit_optional_reals(codec, "prices", &model->prices, model->k);
-	km_codec_require(codec, all_within(model->prices, model->k, MAX_COORDINATE * MAX_COORDINATE),
+	km_codec_require(codec,
+					 all_within(model->prices, model->k, KM_MAX_COORDINATE * KM_MAX_COORDINATE),
 					 "prices");
 }
 

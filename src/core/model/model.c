@@ -9,19 +9,69 @@ typedef struct Ranked
 	int index;
 } Ranked;
 
+static KmCenters *
+unfilled_centers(KmEnv *env, const KmSpace *space, int k)
+{
+	KmCenters *centers = km_centers_create(env, k, space->dims);
+
+	centers->k = k;
+	if (space->metric == KM_METRIC_MANHATTAN)
+		centers->norm = KM_NORM_MANHATTAN;
+	return centers;
+}
+
 KmCenters *
 km_model_centers(KmEnv *env, const KmModel *model)
 {
-	int dims = model->space->dims;
-	KmCenters *centers = km_centers_create(env, model->k, dims);
+	KmCenters *centers = unfilled_centers(env, model->space, model->k);
 
-	memcpy(centers->points, model->centers, sizeof(double) * model->k * dims);
-	centers->k = model->k;
-	if (model->space->metric == KM_METRIC_MANHATTAN)
-		centers->norm = KM_NORM_MANHATTAN;
+	memcpy(centers->points, model->centers, sizeof(double) * model->k * centers->dims);
 	centers->prices = model->prices;
 	km_centers_prepare(centers);
 	return centers;
+}
+
+static void
+place_centers(KmEnv *env, const KmSpace *space, const double *encoded, int k, double *points)
+{
+	for (size_t i = 0; i < (size_t) k; i++)
+	{
+		km_attend(env);
+		km_space_from_encoded(env, space, encoded + i * space->encoded_width,
+							  points + i * space->dims);
+	}
+}
+
+KmCenters *
+km_centers_of_encoded(KmEnv *env, const KmSpace *space, const double *encoded, int k)
+{
+	KmCenters *centers = unfilled_centers(env, space, k);
+
+	place_centers(env, space, encoded, k, centers->points);
+	km_centers_prepare(centers);
+	return centers;
+}
+
+KmModel *
+km_model_of_centers(KmEnv *env, KmSpace *space, const double *centers, const double *weights, int k)
+{
+	KmModel *model = KM_NEW(env, KmModel, 1);
+
+	*model = (KmModel){
+		.space = space,
+		.k = k,
+		.clusters = KM_NEW(env, KmCluster, k),
+		.centers = KM_NEW(env, double, ((size_t) k * space->dims)),
+		.last_id = k,
+		.converged = true,
+	};
+	place_centers(env, space, centers, k, model->centers);
+	if (space->shape == KM_SPACE_PROJECTED)
+		model->encoded_means = km_copy(env, centers, sizeof(double) * k * space->encoded_width);
+	for (int i = 0; i < k; i++)
+		model->clusters[i] =
+			(KmCluster){.id = i + 1, .summary.weight = weights != NULL ? weights[i] : 1};
+	return model;
 }
 
 void

@@ -8,6 +8,9 @@
 #include "core/plan/plan.h"
 #include "core/space/space.h"
 
+/* Squares of differences up to twice this still sum to a finite cost. */
+#define KM_MAX_COORDINATE 1e150
+
 typedef struct KmCluster
 {
 	int id;
@@ -38,6 +41,14 @@ typedef struct KmModel
 
 /* The model's centres with its norm and prices, prepared. */
 extern KmCenters *km_model_centers(KmEnv *env, const KmModel *model);
+
+/* Prepared centres in a space, with its norm, from "k" encoded rows. */
+extern KmCenters *km_centers_of_encoded(KmEnv *env, const KmSpace *space, const double *encoded,
+										int k);
+
+/* A model of centres found elsewhere, given as raw rows, with ids in that order and no rows. */
+extern KmModel *km_model_of_centers(KmEnv *env, KmSpace *space, const double *centers,
+									const double *weights, int k);
 
 /* One centre in the user's units: space->encoded_width values. */
 extern void km_model_encoded_center(const KmModel *model, int index, double *encoded);

@@ -1,0 +1,367 @@
+#include "core/model/lineage.h"
+
+#include <limits.h>
+#include <string.h>
+
+#include "core/data/rows.h"
+#include "core/model/matching.h"
+#include "core/model/translate.h"
+
+#define SAMPLE_ROWS_PER_CLUSTER 100
+#define MIN_SAMPLE_ROWS 10000
+#define MIN_SHARE 0.25
+#define MAX_PARTNERS 4 /* that can each have MIN_SHARE */
+#define TALLY_SLOTS 16
+
+/*
+ * The old model assigns every row somewhere, even those of a group that it never saw.  So a row
+ * outside an old cluster's core has a small vote, lest such a group outvote the cluster's own rows,
+ * and a row past its horizon has none.  Both are in multiples of the cluster's reach.
+ */
+#define CORE_REACHES 1.5
+#define HORIZON_REACHES 3.0
+#define OUTER_VOTE (1.0 / 256)
+
+typedef struct Extent
+{
+	double core;
+	double horizon;
+} Extent;
+
+/* Rows that a new cluster shares with an old one. */
+typedef struct Overlap
+{
+	int new_index;
+	int old_index; /* -1 for rows that belong to none */
+	double weight;
+	double votes;
+} Overlap;
+
+typedef struct BatchOverlaps
+{
+	int n_rows;
+	Overlap rows[];
+} BatchOverlaps;
+
+typedef struct Tally
+{
+	double weight; /* of the new cluster */
+	int n_slots;
+	Overlap slots[TALLY_SLOTS];
+} Tally;
+
+typedef struct Census
+{
+	const KmModel *old;
+	const KmTranslation *translation;
+	const KmCenters *old_centers;
+	Extent *extents;
+	int batch_rows;
+	Tally *tallies;
+} Census;
+
+typedef struct Scratch
+{
+	double *raw;
+	double *points;
+	void *for_space;
+	void *for_assign;
+	int32_t *nearest;
+	double *cost;
+	bool *is_valid;
+} Scratch;
+
+int64_t
+km_lineage_sample_rows(const KmModel *model)
+{
+	double total = 0;
+	double lightest = INFINITY;
+
+	for (int i = 0; i < model->k; i++)
+	{
+		double weight = model->clusters[i].summary.weight;
+
+		total += weight;
+		if (weight > 0)
+			lightest = fmin(lightest, weight);
+	}
+	return (int64_t) fmin((double) model->n_rows,
+						  fmax(MIN_SAMPLE_ROWS, SAMPLE_ROWS_PER_CLUSTER * total / lightest));
+}
+
+/* A tight cluster may drift far beyond its reach, up to halfway to its nearest neighbour. */
+static void
+measure_extent(void *context, int64_t index, void *scratch, void *partial)
+{
+	const Census *census = context;
+	const KmCenters *centers = census->old_centers;
+	const KmSummary *summary = &census->old->clusters[index].summary;
+	double *costs = scratch;
+	double gap = INFINITY;
+
+	/* With other features, or with no rows, the old distances say nothing. */
+	census->extents[index] = (Extent){INFINITY, INFINITY};
+	if (census->translation->n_shared < census->translation->to->n_features || summary->size == 0)
+		return;
+
+	km_costs(centers, km_center(centers, (int) index), costs);
+	costs[index] = INFINITY;
+	for (int i = 0; i < centers->k; i++)
+		gap = KM_MIN(gap, costs[i]);
+	gap /= centers->norm == KM_NORM_SQUARED ? 4 : 2;
+	census->extents[index] = (Extent){
+		CORE_REACHES * summary->reach,
+		fmax(HORIZON_REACHES * summary->reach, km_metric_distance(census->old->space->metric, gap)),
+	};
+}
+
+static void
+measure_extents(KmEnv *env, Census *census)
+{
+	int k = census->old->k;
+	KmJob job = {
+		.context = census,
+		.n_tasks = k,
+		.operations = (double) k * k * census->old->space->dims,
+		.scratch_size = sizeof(double) * k,
+		.map = measure_extent,
+	};
+
+	census->extents = KM_NEW(env, Extent, k);
+	km_run(env, &job);
+}
+
+/* A feature that the rows lack must not favour any centre, so the centres lose it too. */
+static KmCenters *
+comparable_centers(KmEnv *env, const KmModel *old, const KmTranslation *translation)
+{
+	const KmSpace *space = old->space;
+	double *encoded;
+	KmCenters *centers;
+
+	if (translation->n_shared == space->layout.n_features)
+		return km_model_centers(env, old);
+
+	encoded = KM_NEW(env, double, ((size_t) old->k * space->encoded_width));
+	for (int i = 0; i < old->k; i++)
+	{
+		double *center = encoded + (size_t) i * space->encoded_width;
+
+		km_model_encoded_center(old, i, center);
+		km_blank_unshared(translation, space, center);
+	}
+	centers = km_centers_of_encoded(env, space, encoded, old->k);
+	km_free(env, encoded);
+	return centers;
+}
+
+static Scratch
+carve_scratch(KmCarver *carver, const Census *census)
+{
+	const KmSpace *space = census->old->space;
+	size_t n_rows = census->batch_rows;
+	Scratch scratch;
+
+	scratch.raw = KM_CARVE(carver, double, (n_rows * space->layout.width));
+	scratch.points = KM_CARVE(carver, double, (n_rows * space->dims));
+	scratch.for_space = km_carve(carver, km_space_scratch_size(space, census->batch_rows));
+	scratch.for_assign =
+		km_carve(carver, km_assign_scratch_size(census->old_centers, census->batch_rows));
+	scratch.nearest = KM_CARVE(carver, int32_t, n_rows);
+	scratch.cost = KM_CARVE(carver, double, n_rows);
+	scratch.is_valid = KM_CARVE(carver, bool, n_rows);
+	return scratch;
+}
+
+/* The old space may overflow on new rows.  Such a point is zeroed, and counts for nothing. */
+static bool
+keep_if_valid(double *point, int dims)
+{
+	bool is_valid = true;
+
+	for (int i = 0; i < dims; i++)
+		is_valid &= fabs(point[i]) <= KM_MAX_COORDINATE;
+	if (!is_valid)
+		memset(point, 0, sizeof(double) * dims);
+	return is_valid;
+}
+
+static void
+find_overlaps(void *context, const KmBatch *batch, void *memory, void *partial)
+{
+	const Census *census = context;
+	const KmSpace *space = census->old->space;
+	KmCarver carver = {memory, 0};
+	Scratch scratch = carve_scratch(&carver, census);
+	BatchOverlaps *overlaps = partial;
+
+	for (size_t i = 0; i < (size_t) batch->n_rows; i++)
+		km_translate_row(census->translation, space,
+						 batch->raw + i * census->translation->from->width,
+						 scratch.raw + i * space->layout.width);
+	km_space_apply(space, scratch.raw, batch->n_rows, scratch.for_space, scratch.points);
+	for (size_t i = 0; i < (size_t) batch->n_rows; i++)
+		scratch.is_valid[i] = keep_if_valid(scratch.points + i * space->dims, space->dims);
+	km_assign(census->old_centers, scratch.points, batch->n_rows, scratch.for_assign,
+			  scratch.nearest, scratch.cost);
+
+	overlaps->n_rows = batch->n_rows;
+	for (int i = 0; i < batch->n_rows; i++)
+	{
+		Extent extent = census->extents[scratch.nearest[i]];
+		double distance = km_metric_distance(space->metric, scratch.cost[i]);
+
+		overlaps->rows[i] = (Overlap){
+			.new_index = batch->nearest[i],
+			.old_index =
+				scratch.is_valid[i] && distance <= extent.horizon ? scratch.nearest[i] : -1,
+			.weight = batch->weights[i],
+			.votes = batch->weights[i] * (distance <= extent.core ? 1 : OUTER_VOTE),
+		};
+	}
+}
+
+/*
+ * Once the slots are full, a newcomer takes over the lightest (Metwally, Agrawal and El Abbadi's
+ * Space-Saving, 2005).  That never loses an overlap large enough to matter, and needs no k x k
+ * table.
+ */
+static Overlap *
+slot_for(Tally *tally, int old_index)
+{
+	Overlap *lightest = tally->slots;
+
+	for (int i = 0; i < tally->n_slots; i++)
+	{
+		if (tally->slots[i].old_index == old_index)
+			return &tally->slots[i];
+		if (tally->slots[i].weight < lightest->weight)
+			lightest = &tally->slots[i];
+	}
+	if (tally->n_slots < TALLY_SLOTS)
+		lightest = &tally->slots[tally->n_slots++];
+	lightest->old_index = old_index;
+	return lightest;
+}
+
+static void
+add_overlaps(void *context, int64_t batch_index, void *partial)
+{
+	const Census *census = context;
+	const BatchOverlaps *overlaps = partial;
+
+	for (int i = 0; i < overlaps->n_rows; i++)
+	{
+		const Overlap *row = &overlaps->rows[i];
+		Tally *tally = &census->tallies[row->new_index];
+		Overlap *slot;
+
+		tally->weight += row->weight;
+		if (row->old_index < 0 || row->weight == 0)
+			continue;
+		slot = slot_for(tally, row->old_index);
+		slot->weight += row->weight;
+		slot->votes += row->votes;
+	}
+}
+
+static void
+take_census(KmEnv *env, Census *census, const KmModel *model, KmStore *store)
+{
+	KmRows *rows = km_rows_create(store, model->space);
+	KmCenters *centers = km_model_centers(env, model);
+	KmCarver measure = {0};
+
+	census->batch_rows = rows->batch_rows;
+	carve_scratch(&measure, census);
+	km_scan(rows, &(KmScan){
+					  .context = census,
+					  .centers = centers,
+					  .wants_raw = true,
+					  .operations_per_row = (double) census->old->k * census->old->space->dims,
+					  .scratch_size = measure.used,
+					  .partial_size = sizeof(BatchOverlaps) + sizeof(Overlap) * rows->batch_rows,
+					  .map = find_overlaps,
+					  .fold = add_overlaps,
+				  });
+	km_centers_free(centers);
+	km_rows_free(rows);
+}
+
+static int *
+match_tallies(KmEnv *env, const Tally *tallies, int k, int old_k)
+{
+	KmEdge *edges = KM_NEW(env, KmEdge, (k * MAX_PARTNERS));
+	int *first_edge = KM_NEW(env, int, k + 1);
+	int n_edges = 0;
+	int *partners;
+
+	for (int i = 0; i < k; i++)
+	{
+		first_edge[i] = n_edges;
+		for (int j = 0; j < tallies[i].n_slots; j++)
+		{
+			const Overlap *slot = &tallies[i].slots[j];
+
+			if (slot->weight >= MIN_SHARE * tallies[i].weight)
+				edges[n_edges++] = (KmEdge){slot->old_index, slot->votes};
+		}
+	}
+	first_edge[k] = n_edges;
+	partners = km_best_matching(env, &(KmBipartite){k, old_k, edges, first_edge});
+	km_free(env, edges);
+	km_free(env, first_edge);
+	return partners;
+}
+
+int *
+km_find_predecessors(KmEnv *env, const KmModel *old, const KmModel *model, KmStore *rows)
+{
+	Census census = {
+		.old = old,
+		.translation = km_translation(env, &model->space->layout, &old->space->layout),
+		.tallies = KM_NEW_ZERO(env, Tally, model->k),
+	};
+	int *predecessors;
+
+	km_set_phase(env, "matching clusters with the current version");
+	if (census.translation->n_shared > 0)
+	{
+		KmCenters *old_centers = comparable_centers(env, old, census.translation);
+
+		census.old_centers = old_centers;
+		measure_extents(env, &census);
+		take_census(env, &census, model, rows);
+		km_free(env, census.extents);
+		km_centers_free(old_centers);
+	}
+	predecessors = match_tallies(env, census.tallies, model->k, old->k);
+	km_free(env, census.tallies);
+	return predecessors;
+}
+
+void
+km_inherit_ids(KmEnv *env, KmModel *model, const KmModel *old, const int *predecessors, int last_id)
+{
+	int *order = km_model_id_order(env, model);
+
+	for (int i = 0; i < model->k; i++)
+	{
+		KmCluster *cluster = &model->clusters[order[i]];
+		int predecessor = old != NULL ? predecessors[order[i]] : -1;
+
+		if (predecessor >= 0)
+		{
+			const char *name = old->clusters[predecessor].name;
+
+			cluster->id = old->clusters[predecessor].id;
+			cluster->name = name != NULL ? km_copy_text(env, name) : NULL;
+		}
+		else if (last_id < INT_MAX)
+			cluster->id = ++last_id;
+		else
+			km_fail(env, KM_ERROR_LIMIT, "Train under a new name.", "no cluster id is left unused");
+	}
+	model->last_id = last_id;
+	km_free(env, order);
+}

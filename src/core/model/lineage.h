@@ -1,0 +1,28 @@
+/*
+ * Keeping cluster ids from one version of a model to the next.
+ */
+#ifndef KM_LINEAGE_H
+#define KM_LINEAGE_H
+
+#include "core/data/store.h"
+#include "core/model/model.h"
+
+/* How large a sample of the training rows shows even the smallest cluster well. */
+extern int64_t km_lineage_sample_rows(const KmModel *model);
+
+/*
+ * For each centre of "model", the index of the centre of "old" that it succeeds, or -1.  "rows" are
+ * raw training rows of "model".  Both models assign them, and clusters pair up one to one so as to
+ * share the most weight.  A pair needs at least a quarter of the new cluster's weight.
+ */
+extern int *km_find_predecessors(KmEnv *env, const KmModel *old, const KmModel *model,
+								 KmStore *rows);
+
+/*
+ * Gives each cluster the id and name of its predecessor, or else an id above "last_id".  With
+ * "old" and "predecessors" NULL, every cluster is new.
+ */
+extern void km_inherit_ids(KmEnv *env, KmModel *model, const KmModel *old, const int *predecessors,
+						   int last_id);
+
+#endif

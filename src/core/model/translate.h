@@ -1,0 +1,40 @@
+/*
+ * Carrying rows and centres from one layout to another, as between two versions of a model.
+ *
+ * Features pair up by name, or by position where names are lacking, and categories by label.
+ */
+#ifndef KM_TRANSLATE_H
+#define KM_TRANSLATE_H
+
+#include "core/model/model.h"
+
+typedef struct KmTranslation
+{
+	const KmLayout *from;
+	const KmLayout *to;
+	int n_shared;     /* features of "to" that "from" has too */
+	bool is_complete; /* both have the same features, though perhaps other categories */
+
+	struct KmFeatureLink *links; /* one per feature of "to" */
+} KmTranslation;
+
+extern KmTranslation *km_translation(KmEnv *env, const KmLayout *from, const KmLayout *to);
+
+/*
+ * A raw row, made fit for a space whose layout is translation->to.  A value that the row lacks is
+ * the space's mean, or an unseen category.  A task may call it.
+ */
+extern void km_translate_row(const KmTranslation *translation, const KmSpace *space,
+							 const double *raw, double *out);
+
+/* Overwrites, in an encoded row of that space, the features that km_translate_row makes up. */
+extern void km_blank_unshared(const KmTranslation *translation, const KmSpace *space,
+							  double *encoded);
+
+/* A model's centres as encoded rows of "layout"; NULL unless that has the model's features. */
+extern double *km_translate_centers(KmEnv *env, const KmModel *model, const KmLayout *layout);
+
+/* The same as prepared centres in "space", without prices. */
+extern KmCenters *km_centers_in_space(KmEnv *env, const KmModel *model, const KmSpace *space);
+
+#endif

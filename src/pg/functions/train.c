@@ -1,0 +1,348 @@
+/*
+ * fit, train and update: from a source to a model, and from there to a new version.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "portability/instr_time.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+
+#include "core/model/compare.h"
+#include "core/model/lineage.h"
+#include "core/model/translate.h"
+#include "core/quality/choose.h"
+#include "core/train/update.h"
+#include "pg/catalog/model_table.h"
+#include "pg/catalog/versions.h"
+#include "pg/compat.h"
+#include "pg/functions/arguments.h"
+#include "pg/host.h"
+#include "pg/input/source.h"
+#include "pg/options.h"
+#include "pg/types/model_ref.h"
+
+/* Rows fetched from shards to choose k on. */
+#define CHOICE_SAMPLE_ROWS 100000
+
+/* A smaller gain in inertia is rounding. */
+#define LEAST_GAIN 1e-9
+
+typedef struct Job
+{
+	instr_time started;
+	MemoryContext caller;
+	MemoryContext context; /* current until the job ends */
+	KmEnv *env;
+	Jsonb *options; /* or NULL */
+	KmPlan *plan;
+	SourceSpec spec;
+	Source *source;
+} Job;
+
+/* Where each of a function's arguments is; -1 if it has none such. */
+typedef struct Signature
+{
+	OptionsCaller caller;
+	int source;
+	int k;
+	int features;
+	int options;
+	int weight;
+} Signature;
+
+static Job
+begin_job(FunctionCallInfo fcinfo, Signature at)
+{
+	Job job = {.spec.may_stay_on_shards = true};
+	int k = at.k < 0 || PG_ARGISNULL(at.k) ? 0 : checked_k(PG_GETARG_INT64(at.k));
+
+	INSTR_TIME_SET_CURRENT(job.started);
+	job.context =
+		AllocSetContextCreate(CurrentMemoryContext, "kmeans training", ALLOCSET_DEFAULT_SIZES);
+	job.caller = MemoryContextSwitchTo(job.context);
+
+	job.spec.source = TextDatumGetCString(required_argument(fcinfo, at.source, "source"));
+	if (at.features >= 0)
+		job.spec.features =
+			source_features(PG_GETARG_DATUM(at.features), PG_ARGISNULL(at.features));
+	if (!PG_ARGISNULL(at.weight))
+		job.spec.weight = TextDatumGetCString(PG_GETARG_DATUM(at.weight));
+	if (!PG_ARGISNULL(at.options))
+		job.options = PG_GETARG_JSONB_P(at.options);
+	job.plan = plan_from_options(job.options, at.caller, k);
+	job.env = host_env(job.context, maintenance_work_mem, job.plan->threads);
+	return job;
+}
+
+static void
+read_source(Job *job)
+{
+	job->source = source_read(job->env, &job->spec);
+	if (job->source->n_rows < job->plan->min_rows)
+		ereport(ERROR, (errcode(ERRCODE_DATA_EXCEPTION),
+						errmsg("source has %lld usable rows, but option \"min_rows\" is %lld",
+							   (long long) job->source->n_rows, (long long) job->plan->min_rows),
+						errhint("Check that the source is fully loaded.")));
+}
+
+/* At least so many raw rows, or all.  Pass the result to release_rows. */
+static KmStore *
+borrow_rows(const Job *job, int64 n_rows)
+{
+	const Source *source = job->source;
+
+	if (source->store != NULL && n_rows > source->n_rows / 4)
+		return source->store;
+	return source_sample(source, n_rows, job->plan->seed);
+}
+
+static void
+release_rows(const Job *job, KmStore *rows)
+{
+	if (rows != job->source->store)
+		km_store_free(rows);
+}
+
+static void
+choose_k(Job *job)
+{
+	const Source *source = job->source;
+	KmStore *rows = source->store != NULL ? source->store : borrow_rows(job, CHOICE_SAMPLE_ROWS);
+
+	job->plan->k = km_recommend_k(job->env, job->plan, source->layout, rows);
+	release_rows(job, rows);
+}
+
+static int
+compare_weights(const void *a, const void *b, void *clusters)
+{
+	double first = ((KmCluster *) clusters)[*(const int *) a].summary.weight;
+	double second = ((KmCluster *) clusters)[*(const int *) b].summary.weight;
+
+	return first != second ? (first < second) - (first > second)
+						   : *(const int *) a - *(const int *) b;
+}
+
+/* If k has shrunk, the heaviest clusters are kept; if it has grown, seeding adds the rest. */
+static void
+start_from(Job *job, const KmModel *current)
+{
+	KmPlan *plan = job->plan;
+	double *centers = km_translate_centers(job->env, current, job->source->layout);
+	size_t width = km_layout_encoded_width(job->source->layout);
+	int *order = km_model_id_order(job->env, current);
+
+	if (centers == NULL)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("init_method \"current\" needs the features of the current version"),
+						errhint("Train once without it when the features change.")));
+
+	qsort_arg(order, current->k, sizeof(int), compare_weights, current->clusters);
+	plan->n_init_centers = Min(plan->k, current->k);
+	plan->init_centers_width = (int) width;
+	plan->init_centers = KM_NEW(job->env, double, (plan->n_init_centers * width));
+	for (int i = 0; i < plan->n_init_centers; i++)
+		memcpy(plan->init_centers + i * width, centers + order[i] * width, sizeof(double) * width);
+	km_free(job->env, centers);
+}
+
+/* "current" may be NULL. */
+static KmModel *
+fit_source(Job *job, const KmModel *current)
+{
+	KmPlan *plan = job->plan;
+	KmModel *model;
+
+	if (plan->k == 0 && current != NULL)
+		plan->k = current->k;
+	job->spec.plan = plan;
+	read_source(job);
+	if (plan->k == 0)
+		choose_k(job);
+
+	if (plan->init_method == KM_INIT_CURRENT)
+	{
+		plan->init_method = KM_INIT_PLUS_PLUS;
+		if (current != NULL)
+			start_from(job, current);
+	}
+	model = source_fit(job->source, plan);
+	km_announce_fewer_clusters(job->env, model, plan->k);
+	model->n_skipped = job->source->n_skipped;
+	model->options = options_for_model(job->options);
+	return model;
+}
+
+static void
+inherit_ids(const Job *job, KmModel *model, const KmModel *current, int last_id)
+{
+	int *predecessors = NULL;
+
+	if (current != NULL)
+	{
+		KmStore *rows = borrow_rows(job, km_lineage_sample_rows(model));
+
+		predecessors = km_find_predecessors(job->env, current, model, rows);
+		release_rows(job, rows);
+	}
+	km_inherit_ids(job->env, model, current, predecessors, last_id);
+}
+
+/* Why a model is no better than the current one on the job's rows; NULL if it is better. */
+static char *
+objection_to(const Job *job, const KmModel *model, const KmModel *current)
+{
+	KmData *data;
+	double old_inertia;
+	double new_inertia;
+
+	if (model->k != current->k)
+		return psprintf("It has %d clusters and the current version has %d, so the two cannot be "
+						"compared.",
+						model->k, current->k);
+	if (!km_translation(job->env, &current->space->layout, &model->space->layout)->is_complete)
+		return "Its features differ from the current version's, so the two cannot be compared.";
+
+	km_set_phase(job->env, "comparing with the current version");
+	data = source_data(job->source, model->space);
+	old_inertia = km_inertia_in_space(job->env, current, model->space, data);
+	new_inertia = km_inertia_in_space(job->env, model, model->space, data);
+	data->ops->free(data);
+	if (new_inertia < old_inertia * (1 - LEAST_GAIN))
+		return NULL;
+	return psprintf("Its inertia on these rows is %.6g, and the current version's is %.6g.",
+					new_inertia, old_inertia);
+}
+
+static Datum
+result_row(FunctionCallInfo fcinfo, const Job *job, int number, const NewVersion *version)
+{
+	const KmModel *model = version->model;
+	Datum values[] = {
+		Int32GetDatum(number),
+		BoolGetDatum(version->is_current),
+		Int32GetDatum(model->k),
+		Int64GetDatum(model->n_rows),
+		Int64GetDatum(model->n_skipped),
+		Float8GetDatum(model->inertia),
+		CStringGetTextDatum(model->space->scale),
+		Int32GetDatum(model->iterations),
+		BoolGetDatum(model->converged),
+		(Datum) 0,
+	};
+	bool nulls[lengthof(values)] = {0};
+	instr_time elapsed;
+	TupleDesc columns;
+
+	INSTR_TIME_SET_CURRENT(elapsed);
+	INSTR_TIME_SUBTRACT(elapsed, job->started);
+	values[lengthof(values) - 1] = Float8GetDatum(INSTR_TIME_GET_DOUBLE(elapsed));
+	if (get_call_result_type(fcinfo, NULL, &columns) != TYPEFUNC_COMPOSITE)
+		elog(ERROR, "return type must be a row type");
+	return HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(columns), values, nulls));
+}
+
+/* Stores the model as the options say, and ends the job. */
+static Datum
+publish(FunctionCallInfo fcinfo, Job *job, Versions *versions, KmModel *model,
+		const KmModel *current)
+{
+	const KmPlan *plan = job->plan;
+	char *objection = plan->promote == KM_PROMOTE_IF_BETTER && current != NULL
+						  ? objection_to(job, model, current)
+						  : NULL;
+	NewVersion version = {
+		.model = model,
+		.source = job->spec.source,
+		.options = job->options,
+		.is_current = plan->promote != KM_PROMOTE_NEVER && objection == NULL,
+	};
+	int number;
+	Datum row;
+
+	source_close(job->source);
+	number = versions_add(versions, &version);
+	if (plan->keep_versions > 0)
+		versions_keep(versions, plan->keep_versions);
+	if (objection != NULL)
+		ereport(NOTICE,
+				(errmsg("version %d of \"%s\" was stored but not promoted", number, versions->name),
+				 errdetail("%s", objection),
+				 errhint("Use kmeans.promote to make it current all the same.")));
+
+	MemoryContextSwitchTo(job->caller);
+	row = result_row(fcinfo, job, number, &version);
+	MemoryContextDelete(job->context);
+	return row;
+}
+
+static AclMode
+privileges_for(const KmPlan *plan)
+{
+	return ACL_INSERT | (plan->keep_versions > 0 ? ACL_DELETE : ACL_NO_RIGHTS);
+}
+
+PG_FUNCTION_INFO_V1(kmeans_fit);
+Datum
+kmeans_fit(PG_FUNCTION_ARGS)
+{
+	Job job = begin_job(fcinfo, (Signature){OPTIONS_FOR_FIT, .source = 0, .k = 1, .features = 2,
+											.options = 3, .weight = 4});
+	KmModel *model = fit_source(&job, NULL);
+	Datum value;
+
+	source_close(job.source);
+	MemoryContextSwitchTo(job.caller);
+	value = model_to_datum(model);
+	MemoryContextDelete(job.context);
+	return value;
+}
+
+PG_FUNCTION_INFO_V1(kmeans_train);
+Datum
+kmeans_train(PG_FUNCTION_ARGS)
+{
+	RangeVar *name = parse_table_name(TextDatumGetCString(required_argument(fcinfo, 0, "name")));
+	Job job = begin_job(fcinfo, (Signature){OPTIONS_FOR_TRAIN, .source = 1, .k = 2, .features = 3,
+											.options = 4, .weight = 5});
+	Versions versions = versions_lock_or_create(name, privileges_for(job.plan), "kmeans.train()");
+	KmModel *current = versions_read_current(&versions, job.env);
+	KmModel *model = fit_source(&job, current);
+
+	/* Until a version is promoted, the newest is the one whose ids people have seen. */
+	const KmModel *elder = current == NULL && versions.has_newest
+							   ? versions_read(&versions, job.env, versions.newest)
+							   : current;
+
+	inherit_ids(&job, model, elder, versions_last_id(&versions, job.env, current));
+	return publish(fcinfo, &job, &versions, model, current);
+}
+
+PG_FUNCTION_INFO_V1(kmeans_update);
+Datum
+kmeans_update(PG_FUNCTION_ARGS)
+{
+	RangeVar *name = model_ref_name(required_argument(fcinfo, 0, "name"));
+	Job job = begin_job(fcinfo, (Signature){OPTIONS_FOR_UPDATE, .source = 1, .k = -1,
+											.features = -1, .options = 2, .weight = 3});
+	Versions versions = versions_lock(name, privileges_for(job.plan), "kmeans.update()");
+	KmModel *model = versions_read_current(&versions, job.env);
+	KmModel *current = NULL;
+	KmData *data;
+
+	if (model == NULL)
+		report_no_current_version(versions.name);
+	km_check_updatable(job.env, model);
+	if (job.plan->promote == KM_PROMOTE_IF_BETTER)
+		current = versions_read_current(&versions, job.env);
+
+	job.spec.space = model->space;
+	read_source(&job);
+	data = source_data(job.source, model->space);
+	km_update(job.env, job.plan, model, data);
+	data->ops->free(data);
+	model->n_skipped += job.source->n_skipped;
+	model->last_id = versions_last_id(&versions, job.env, model);
+	return publish(fcinfo, &job, &versions, model, current);
+}
