@@ -7,7 +7,7 @@
 
 #include "pg/host.h"
 #include "pg/input/decoder_state.h"
-#include "pg/options.h"
+#include "pg/options_table.h"
 
 static void
 place_features(DecoderState *state)
@@ -69,6 +69,18 @@ check_growth(const DecoderState *state, Subject subject, int64 more_dims)
 		km_check_shape(host_env_here(), plan->k, dims);
 }
 
+static bool
+is_named_categorical(const DecoderState *state, int feature)
+{
+	List *entries = state->plan->given == NULL ? NIL : state->plan->given->categorical;
+	ListCell *cell;
+
+	foreach (cell, entries)
+		if (km_layout_find(&state->public.layout, ((FeatureEntry *) lfirst(cell))->name) == feature)
+			return true;
+	return false;
+}
+
 void
 start_layout(DecoderState *state, const char *const *names, const ValueForm *forms, int n_features)
 {
@@ -100,8 +112,8 @@ start_layout(DecoderState *state, const char *const *names, const ValueForm *for
 		feature->has_kind = is_category || !form_is_json(forms[i]);
 		feature->has_width =
 			feature->has_kind && (!form_is_vector(forms[i]) || layout->features[i].width > 1);
-		feature->is_declared = is_category && (!form_is_text(forms[i]) ||
-											   false);
+		feature->is_declared =
+			is_category && (!form_is_text(forms[i]) || is_named_categorical(state, i));
 	}
 	state->public.revision++;
 }

@@ -8,21 +8,15 @@
 #include "access/detoast.h"
 #include "access/toast_compression.h"
 #include "catalog/pg_type.h"
-#include "pgtime.h"
 #include "utils/builtins.h"
 #include "utils/cash.h"
-#include "utils/date.h"
 #include "utils/fmgroids.h"
 #include "utils/pg_locale.h"
-#include "utils/timestamp.h"
 
 #include "core/formats/numeric.h"
 #include "core/formats/pglz.h"
 #include "pg/compat.h"
 #include "pg/input/value.h"
-
-#define DAYS_FROM_1970_TO_2000 (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE)
-#define SECONDS_FROM_1970_TO_2000 ((int64) DAYS_FROM_1970_TO_2000 * SECS_PER_DAY)
 
 /* For values that we make ourselves.  Reading these forms changes nothing in the type. */
 static ValueType cstring_type = {.form = FORM_CSTRING, .oid = TEXTOID};
@@ -97,37 +91,6 @@ money_number(Cash money)
 	return (double) money / scale;
 }
 
-static double
-date_number(DateADT date)
-{
-	if (DATE_NOT_FINITE(date))
-		return INFINITY;
-	return ((double) date + DAYS_FROM_1970_TO_2000) * SECS_PER_DAY;
-}
-
-static double
-timestamp_number(Timestamp time)
-{
-	int64 seconds = time / USECS_PER_SEC + SECONDS_FROM_1970_TO_2000;
-
-	if (TIMESTAMP_NOT_FINITE(time))
-		return INFINITY;
-	return (double) seconds + (double) (time % USECS_PER_SEC) / USECS_PER_SEC;
-}
-
-/* As extract(epoch). */
-static double
-interval_number(const Interval *interval)
-{
-	int years = interval->month / MONTHS_PER_YEAR;
-	int months = interval->month % MONTHS_PER_YEAR;
-	double days = DAYS_PER_YEAR * years + (double) DAYS_PER_MONTH * months + interval->day;
-
-	if (INTERVAL_NOT_FINITE(interval))
-		return INFINITY;
-	return days * SECS_PER_DAY + (double) interval->time / USECS_PER_SEC;
-}
-
 double
 scalar_number(ValueForm form, Datum datum)
 {
@@ -152,23 +115,6 @@ scalar_number(ValueForm form, Datum datum)
 	}
 }
 
-static bool
-parse_number(const char *text, double *number)
-{
-	char *end;
-
-	*number = strtod(text, &end);
-	return end != text && end[strspn(end, WHITESPACE)] == '\0';
-}
-
-bool
-text_is_number(const char *text)
-{
-	double number;
-
-	return parse_number(text, &number);
-}
-
 static void
 name_subject(void *subject)
 {
@@ -187,49 +133,18 @@ call_input(Oid input, Oid parameter, const char *text, Subject subject)
 	return datum;
 }
 
-/* A time with no zone is in UTC, like a timestamp column, so that no setting changes a result. */
-static double
-parse_time(const char *text, Subject subject)
-{
-	pg_tz *session_zone = session_timezone;
-	volatile Timestamp time = 0;
-
-	session_timezone = pg_tzset("GMT");
-	PG_TRY();
-	{
-		time = DatumGetTimestampTz(call_input(F_TIMESTAMPTZ_IN, InvalidOid, text, subject));
-	}
-	PG_FINALLY();
-	{
-		session_timezone = session_zone;
-	}
-	PG_END_TRY();
-	return timestamp_number(time);
-}
-
-/* Other orders depend on DateStyle, and words such as "now" on the clock. */
-static bool
-starts_with_year(const char *text)
-{
-	text += strspn(text, WHITESPACE);
-	return strspn(text, "0123456789") >= 4;
-}
-
 double
 parse_scalar(const char *text, KmFeatureKind kind, Subject subject)
 {
+	ErrorContextCallback context = {error_context_stack, name_subject, &subject};
 	double number;
-	bool truth;
+	bool is_read;
 
-	if (parse_number(text, &number))
+	error_context_stack = &context;
+	is_read = scalar_from_text(text, kind, &number);
+	error_context_stack = context.previous;
+	if (is_read)
 		return number;
-	if (kind == KM_FEATURE_BOOLEAN && parse_bool(text, &truth))
-		return truth;
-	if (kind == KM_FEATURE_INTERVAL)
-		return scalar_number(FORM_INTERVAL, call_input(F_INTERVAL_IN, InvalidOid, text, subject));
-	if (kind == KM_FEATURE_TIME && starts_with_year(text))
-		return parse_time(text, subject);
-
 	ereport(ERROR, (errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
 					errmsg("%s needs %s, not \"%s\"", subject_label(subject),
 						   kind == KM_FEATURE_TIME      ? "a time in ISO 8601 form"

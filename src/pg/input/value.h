@@ -6,9 +6,7 @@
 
 #include "utils/jsonb.h"
 
-#include "core/space/layout.h"
-
-#define WHITESPACE " \t\r\n"
+#include "pg/scalars.h"
 
 typedef enum ValueForm
 {
@@ -117,7 +115,7 @@ plain_number(ValueForm form, Datum datum)
 	return form == FORM_INT8 ? (double) DatumGetInt64(datum) : DatumGetInt16(datum);
 }
 
-/* For the forms up to FORM_INTERVAL.  An infinite time is an infinite number. */
+/* For the forms up to FORM_INTERVAL. */
 extern double scalar_number(ValueForm form, Datum datum);
 
 /* Reads text as a number, boolean, time or interval. */
@@ -126,7 +124,6 @@ extern double parse_scalar(const char *text, KmFeatureKind kind, Subject subject
 extern bool text_is_list(const char *text);
 /* Reads such text.  An array's elements get the given type. */
 extern Value parse_list(const char *text, Oid element_type, Subject subject);
-extern bool text_is_number(const char *text);
 
 /* Not terminated. */
 typedef struct Bytes
