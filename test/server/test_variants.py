@@ -1,0 +1,292 @@
+"""The relatives of k-means: what each is for, at every entry point, and against references."""
+
+import itertools
+
+import numpy as np
+import psycopg
+import pytest
+from psycopg.types.json import Jsonb
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
+from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics.pairwise import haversine_distances, polynomial_kernel, rbf_kernel
+
+ROBUST = [{"metric": "manhattan"}, {"metric": "huber"}, {"trim": 0.05}, {"algorithm": "medoids"}]
+CURVED = [{"algorithm": "kernel"}, {"algorithm": "spectral"}]
+ALL = [*ROBUST, *CURVED, {"algorithm": "fuzzy"}, {"min_size": 90}, {"max_radius": 6}]
+
+
+@pytest.fixture
+def conn(module_database):
+    with module_database.connect() as connection:
+        yield connection
+
+
+def load(conn, x, weights=None, name="points"):
+    weights = np.ones(len(x)) if weights is None else weights
+    conn.execute(f"DROP TABLE IF EXISTS {name}; CREATE TABLE {name} (id int, v float8[], w float8)")
+    with conn.cursor().copy(f"COPY {name} FROM STDIN (FORMAT binary)") as copy:
+        copy.set_types(["int4", "float8[]", "float8"])
+        for row in zip(itertools.count(), x.tolist(), weights.astype(float).tolist()):
+            copy.write_row(row)
+
+
+def value(conn, query, *parameters):
+    return conn.execute(query, parameters).fetchone()[0]
+
+
+def fit(conn, k, options):
+    return value(conn, "SELECT kmeans.fit('points', %s, '{v}', %s, 'w')", k, Jsonb(options))
+
+
+def column(conn, model, name):
+    query = f"SELECT {name} FROM kmeans.centers(%s::kmeans.model) ORDER BY cluster_id"
+    return np.array([row[0] for row in conn.execute(query, [model])])
+
+
+def predict(conn, model, table="points"):
+    labels = "array_agg(kmeans.predict(%s::kmeans.model, v) ORDER BY id)"
+    return np.array(value(conn, f"SELECT {labels} FROM {table}", model))
+
+
+def cluster(conn, k, options):
+    window = "SELECT id, kmeans.cluster(v, %s, %s, w) OVER (ORDER BY id) FROM points"
+    query = f"SELECT array_agg(cluster ORDER BY id) FROM ({window}) t"
+    return np.array(value(conn, query, k, Jsonb(options)))
+
+
+def blobs(rng, n_rows, k, dims=2):
+    """Unit blobs on a grid, 20 apart."""
+    means = np.zeros((k, dims))
+    means[:, :2] = 20 * np.column_stack(np.divmod(np.arange(k), 3))
+    truth = np.arange(n_rows) % k
+    return means[truth] + rng.standard_normal((n_rows, dims)), truth, means
+
+
+def rings(rng, n_rows):
+    truth = np.arange(n_rows) % 2
+    angles = rng.uniform(0, 2 * np.pi, n_rows)
+    x = np.where(truth, 0.25, 1)[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])
+    return x + rng.normal(0, 0.04, x.shape), truth
+
+
+@pytest.mark.parametrize("options", ALL, ids=str)
+def test_every_entry_point_agrees_and_takes_weights(conn, options):
+    rng = np.random.default_rng(0)
+    x, truth, means = blobs(rng, 300, 3)
+    weights = np.where(x[:, 0] > means[truth, 0], 9, 1)
+    load(conn, x, weights)
+    conn.execute("DROP TABLE IF EXISTS stored")
+    conn.execute("SELECT kmeans.train('stored', 'points', 3, '{v}', %s, 'w')", [Jsonb(options)])
+    aggregate = "SELECT kmeans.fit_agg(v, 3, %s, w ORDER BY id) FROM points"
+    models = [
+        value(conn, "SELECT kmeans.load('stored')"),
+        fit(conn, 3, options),
+        value(conn, aggregate, Jsonb(options)),
+    ]
+    labels = cluster(conn, 3, options)
+    assert adjusted_rand_score(truth, labels) == 1
+    for model in models:
+        assert (predict(conn, model) == labels).all()
+        assert value(conn, "SELECT %s::kmeans.model::jsonb::kmeans.model", model) == model
+        centers = column(conn, model, "center")
+        shifts = centers - means[cdist(centers, means).argmin(axis=1)]
+        assert 0.3 < shifts[:, 0].mean() < 1
+
+
+@pytest.mark.parametrize("options", ALL, ids=str)
+def test_preprocessing_applies(conn, options):
+    """Unscaled, the noise in "wide" would decide."""
+    conn.execute(
+        """DROP TABLE IF EXISTS mixed;
+           CREATE TABLE mixed AS
+           SELECT i % 2 AS truth, i % 2 * 1e-3 + sin(i) * 1e-5 AS narrow, cos(i * i) * 1e3 AS wide,
+                  CASE WHEN i % 2 = 0 THEN 'even' WHEN i > 9 THEN 'odd' END AS kind
+           FROM generate_series(1, 200) i"""
+    )
+    options = {**options, "missing": "impute", "feature_weights": {"wide": 0.5}}
+    query = """SELECT kmeans.adjusted_rand(truth, kmeans.predict(model, m))
+               FROM kmeans.fit('mixed', 2, '{narrow,wide,kind}', %s) model, mixed m"""
+    assert value(conn, query, Jsonb(options)) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(("n_rows", "k", "dims"), [(100, 3, 2), (2000, 9, 2), (12000, 5, 6)])
+@pytest.mark.parametrize("reach", [200, 1e7])
+def test_outliers_take_no_centre(conn, n_rows, k, dims, reach):
+    rng = np.random.default_rng(n_rows)
+    x, _, means = blobs(rng, n_rows, k, dims)
+    x[: n_rows // 20] = rng.uniform(-reach, reach, (n_rows // 20, dims))
+    load(conn, x)
+    for options, seed in itertools.product(ROBUST, range(3)):
+        centers = column(conn, fit(conn, k, {**options, "seed": seed}), "center")
+        assert cdist(means, centers).min(axis=1).max() < 1.5, (options, seed)
+
+
+def test_a_small_far_group_is_no_outlier(conn):
+    x = np.random.default_rng(0).standard_normal((1000, 2))
+    x[:100] += 50
+    load(conn, x)
+    for options in ROBUST:
+        assert column(conn, fit(conn, 2, options), "size").tolist() == [900, 100], options
+
+
+def test_medians_and_trimmed_means_are_fixed_points(conn):
+    x = np.random.default_rng(1).lognormal(size=(5000, 3))
+    load(conn, x)
+    model = fit(conn, 4, {"metric": "manhattan", "tol": 0})
+    centers = column(conn, model, "center")
+    labels = cdist(x, centers, "cityblock").argmin(axis=1)
+    assert (predict(conn, model) == labels + 1).all()
+    np.testing.assert_allclose(centers, [np.median(x[labels == j], axis=0) for j in range(4)])
+
+    centers = column(conn, fit(conn, 4, {"trim": 0.1, "tol": 0}), "center")
+    kept = x[cdist(x, centers).min(axis=1).argsort()[:4500]]
+    labels = cdist(kept, centers).argmin(axis=1)
+    np.testing.assert_allclose(centers, [kept[labels == j].mean(axis=0) for j in range(4)])
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine", "haversine"])
+def test_medoids_are_rows_that_no_swap_improves(conn, metric):
+    rng = np.random.default_rng(2)
+    x, weights = rng.uniform(-80, 80, (150, 2)), rng.integers(1, 5, 150)
+    load(conn, x, weights)
+    centers = column(conn, fit(conn, 5, {"algorithm": "medoids", "metric": metric}), "center")
+    if metric == "haversine":
+        distances = haversine_distances(np.radians(x[:, ::-1]))
+    else:
+        distances = cdist(x, x, metric.replace("manhattan", "cityblock"))
+    offsets = cdist(centers, x, "cosine" if metric == "cosine" else "euclidean")
+    assert offsets.min(axis=1).max() < 1e-12
+    medoids = offsets.argmin(axis=1)
+    total = weights @ distances[:, medoids].min(axis=1)
+    for gone in range(5):
+        others = distances[:, np.delete(medoids, gone)].min(axis=1, keepdims=True)
+        assert (weights @ np.minimum(others, distances)).min() >= total * (1 - 1e-9)
+
+
+@pytest.mark.parametrize("fuzziness", [1.3, 2, 3.5])
+def test_fuzzy_centres_are_the_means_by_membership(conn, fuzziness):
+    rng = np.random.default_rng(3)
+    x, weights = rng.uniform(0, 1, (200, 2)), rng.uniform(0, 3, 200)
+    load(conn, x, weights)
+    model = fit(conn, 9, {"algorithm": "fuzzy", "fuzziness": fuzziness})
+    query = """SELECT array_agg(membership ORDER BY id, cluster_id)
+               FROM points, kmeans.nearest(%s::kmeans.model, v, 9)"""
+    memberships = np.reshape(value(conn, query, model), (200, 9))
+    centers = column(conn, model, "center")
+    shares = cdist(x, centers) ** (-2 / (fuzziness - 1))
+    np.testing.assert_allclose(memberships, shares / shares.sum(axis=1, keepdims=True), atol=1e-9)
+    pulls = weights[:, None] * memberships**fuzziness
+    np.testing.assert_allclose(centers, pulls.T @ x / pulls.sum(axis=0)[:, None], atol=1e-4)
+
+
+@pytest.mark.parametrize("n_rows", [300, 1000, 20000])
+def test_rings_are_parted_on_held_out_rows_too(conn, n_rows):
+    rng = np.random.default_rng(n_rows)
+    (x, truth), (held, held_truth) = rings(rng, n_rows), rings(rng, 1000)
+    load(conn, x)
+    load(conn, held, name="held")
+    for options in CURVED:
+        model = fit(conn, 2, options)
+        assert adjusted_rand_score(truth, predict(conn, model)) >= 0.99, options
+        assert adjusted_rand_score(held_truth, predict(conn, model, "held")) >= 0.99, options
+
+
+def test_spectral_follows_spirals(conn):
+    rng = np.random.default_rng(4)
+    truth, turns = np.arange(3000) % 3, rng.uniform(2, 10, 3000)
+    angles = turns + truth * 2 * np.pi / 3
+    x = turns[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])
+    load(conn, x + rng.normal(0, 0.1, x.shape))
+    assert adjusted_rand_score(truth, cluster(conn, 3, {"algorithm": "spectral"})) >= 0.99
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "polynomial"])
+def test_kernel_inertia_is_that_of_the_feature_space(conn, kernel):
+    """On so few rows the landmarks span the whole feature space."""
+    x = np.random.default_rng(5).standard_normal((16, 2))
+    load(conn, x)
+    model = fit(conn, 3, {"algorithm": "kernel", "kernel": kernel, "gamma": 0.7})
+    gram = (rbf_kernel if kernel == "rbf" else polynomial_kernel)(x, gamma=0.7)
+    labels = predict(conn, model)
+    blocks = [gram[labels == j][:, labels == j] for j in (1, 2, 3)]
+    expected = [block.trace() - block.sum() / len(block) for block in blocks]
+    np.testing.assert_allclose(column(conn, model, "inertia"), expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_size_limits_are_met_by_the_cheapest_split(conn, seed):
+    rng = np.random.default_rng(seed)
+    n_rows, k = int(rng.integers(60, 200)), int(rng.integers(2, 40))
+    least = int(rng.integers(1, n_rows // k + 1))
+    most = -(-n_rows // k) + int(rng.integers(0, 4))
+    x = rng.lognormal(size=(n_rows, 1 + seed % 3))
+    load(conn, x)
+    model = fit(conn, k, {"min_size": least, "max_size": most})
+    sizes, labels = column(conn, model, "size"), predict(conn, model) - 1
+    assert least <= sizes.min() <= sizes.max() <= most
+    assert (np.bincount(labels) == sizes).all()
+
+    # Each cluster offers "most" seats, and a bonus fills the first "least" of them.
+    costs = cdist(x, column(conn, model, "center"), "sqeuclidean")
+    bonus = np.tile(np.arange(most) < least, k) * costs.max() * k
+    seats = linear_sum_assignment(np.repeat(costs, most, axis=1) - bonus)[1]
+    cheapest = costs[np.arange(n_rows), seats // most].sum()
+    assert costs[np.arange(n_rows), labels].sum() == pytest.approx(cheapest)
+
+
+def test_prices_part_points_on_a_grid(conn):
+    load(conn, np.array(list(itertools.product(range(5), range(2))), float) * [10, 1])
+    model = fit(conn, 2, {"min_size": 5, "init_centers": [[0, 0.5], [40, 0.5]], "max_iter": 0})
+    assert np.bincount(predict(conn, model)).tolist() == [0, 5, 5]
+
+
+def test_many_equal_points_are_parted(conn):
+    load(conn, np.random.default_rng(6).poisson(2, (30000, 1)).astype(float))
+    options = {"max_size": 5000}
+    assert column(conn, fit(conn, 6, options), "size").tolist() == [5000] * 6
+    assert np.bincount(cluster(conn, 6, options))[1:].tolist() == [5000] * 6
+
+
+@pytest.mark.parametrize(
+    ("metric", "radius"),
+    [("euclidean", 9), ("manhattan", 12), ("cosine", 0.01), ("haversine", 1e6)],
+)
+def test_no_cluster_is_wider_than_max_radius(conn, metric, radius):
+    load(conn, np.random.default_rng(7).uniform(-30, 30, (2000, 2)))
+    model = fit(conn, 2, {"max_radius": radius, "metric": metric})
+    widest = value(conn, "SELECT max(kmeans.distance(%s::kmeans.model, v)) FROM points", model)
+    assert radius / 2 < widest <= radius
+    assert len(column(conn, model, "size")) < 45
+
+
+@pytest.fixture(scope="module")
+def large(module_database):
+    module_database.connect().execute(
+        """CREATE TABLE large AS
+           SELECT ARRAY[i % 3 * 9 + sin(i), cos(i * 1.7) * 4, sin(i * 0.3)] AS v, 1 + i % 4 AS w
+           FROM generate_series(1, 50000) i"""
+    )
+
+
+@pytest.mark.parametrize("options", [*ALL, {"max_size": 12500}], ids=str)
+def test_threads_and_memory_do_not_change_the_model(conn, large, options):
+    centers = """SELECT array_agg(c::text ORDER BY cluster_id)
+                 FROM kmeans.centers(kmeans.fit('large', 4, '{v}', %s, 'w')) c"""
+    expected = value(conn, centers, Jsonb(options))
+    conn.execute("SET maintenance_work_mem = '1MB'")
+    assert value(conn, centers, Jsonb({**options, "threads": 1})) == expected
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"algorithm": "medoids"}, {"algorithm": "fuzzy"}, {"max_size": 196}, {"max_radius": 1e-4}],
+    ids=str,
+)
+def test_a_long_run_can_be_cancelled(conn, large, options):
+    repeated = "SELECT count(kmeans.fit('large', 256 + i, '{v}', %s)) FROM generate_series(0, 99) i"
+    conn.execute("SET statement_timeout = 400")
+    with pytest.raises(psycopg.errors.QueryCanceled):
+        conn.execute(repeated, [Jsonb(options)])
+    conn.execute("RESET statement_timeout")
+    assert value(conn, "SELECT kmeans.fit('large', 3, '{v}') IS NOT NULL")
