@@ -14,6 +14,7 @@ typedef struct Fuzzy
 {
 	KmMethod method;
 	KmFuzzyCenters centers;
+	KmStats *stats; /* of the pass under way */
 } Fuzzy;
 
 static size_t
@@ -23,28 +24,35 @@ sums_size(const KmFuzzyCenters *centers)
 }
 
 static void
-add_batch(const KmData *data, const KmCenters *centers, const KmBatch *batch, void *scratch,
-		  KmStats *stats)
+sum_batch(void *context, const KmBatch *batch, void *scratch, void *partial)
 {
-	const KmFuzzyCenters *columns = &((const Fuzzy *) data)->centers;
-	size_t stride = columns->stride;
-	double *sums = memset(scratch, 0, sums_size(columns));
+	const KmFuzzyCenters *columns = &((const Fuzzy *) context)->centers;
 
-	km_fuzzy_kernels()->add(columns, batch, sums);
-	for (size_t j = 0; j < (size_t) centers->k; j++)
+	km_fuzzy_kernels()->add(columns, batch, memset(partial, 0, sums_size(columns)));
+}
+
+static void
+add_sums(void *context, int64_t batch_index, void *partial)
+{
+	const Fuzzy *fuzzy = context;
+	KmStats *stats = fuzzy->stats;
+	size_t stride = fuzzy->centers.stride;
+	const double *sums = partial;
+
+	for (int j = 0; j < stats->k; j++)
 	{
-		stats->size[j] = batch->n_rows;
-		stats->weight[j] = sums[KM_FUZZY_WEIGHT * stride + j];
-		stats->cost[j] = sums[KM_FUZZY_COST * stride + j];
-		for (int d = 0; d < centers->dims; d++)
-			stats->pull[j * centers->dims + d] = sums[(KM_FUZZY_PULL + d) * stride + j];
+		stats->weight[j] += sums[KM_FUZZY_WEIGHT * stride + j];
+		stats->cost[j] += sums[KM_FUZZY_COST * stride + j];
+		for (int d = 0; d < stats->dims; d++)
+			km_pull(stats, j)[d] += sums[(KM_FUZZY_PULL + d) * stride + j];
 	}
 }
 
 static void
 pass(KmData *data, const KmCenters *centers, KmStats *stats)
 {
-	KmFuzzyCenters *columns = &((Fuzzy *) data)->centers;
+	Fuzzy *fuzzy = (Fuzzy *) data;
+	KmFuzzyCenters *columns = &fuzzy->centers;
 
 	columns->k = centers->k;
 	columns->stride = KM_ROUND_UP(centers->k, 8);
@@ -55,8 +63,13 @@ pass(KmData *data, const KmCenters *centers, KmStats *stats)
 		for (int d = 0; d < centers->dims; d++)
 			columns->columns[(size_t) d * columns->stride + j] = km_center(centers, j)[d];
 	}
-	km_scan_stats(data, centers,
-				  (KmStatsScan){.add = add_batch, .scratch_size = sums_size(columns)}, stats);
+	km_stats_clear(stats, centers->k);
+	fuzzy->stats = stats;
+	km_scan(data->rows, &(KmScan){.context = fuzzy,
+								  .operations_per_row = 8 * km_assign_operations(centers),
+								  .partial_size = sums_size(columns),
+								  .map = sum_batch,
+								  .fold = add_sums});
 	km_free(data->env, columns->columns);
 }
 

@@ -16,34 +16,34 @@ typedef struct Huber
 	double delta;
 } Huber;
 
-static void
-add_batch(const KmData *data, const KmCenters *centers, const KmBatch *batch, void *scratch,
-		  KmStats *stats)
+static double
+reweigh(const KmData *data, KmBatch *batch, void *scratch)
 {
 	double delta = ((const Huber *) data)->delta;
+	double *weights = scratch;
+	double extra = 0;
 
 	for (int i = 0; i < batch->n_rows; i++)
 	{
-		double weight = batch->weights[i];
-		double cost = batch->cost[i];
+		double distance = sqrt(batch->cost[i]);
 
-		if (cost > delta * delta)
-		{
-			double distance = sqrt(cost);
-
-			/* Their product is the loss, delta * (2 * distance - delta). */
-			weight *= delta / distance;
-			cost = distance * (2 * distance - delta);
-		}
-		km_stats_add(stats, centers, batch->nearest[i], batch->points + (size_t) i * data->dims,
-					 weight, cost);
+		weights[i] = batch->weights[i];
+		if (distance <= delta)
+			continue;
+		/* The loss is delta * (2 * distance - delta); the new weight yields delta * distance. */
+		extra += weights[i] * delta * (distance - delta);
+		weights[i] *= delta / distance;
 	}
+	batch->weights = weights;
+	return extra;
 }
 
 static void
 pass(KmData *data, const KmCenters *centers, KmStats *stats)
 {
-	km_scan_stats(data, centers, (KmStatsScan){.add = add_batch, .assigns = true}, stats);
+	KmStatsScan scan = {.reweigh = reweigh, .assigns = true, .scratch_per_row = sizeof(double)};
+
+	km_scan_stats(data, centers, scan, stats);
 }
 
 KmData *

@@ -113,10 +113,11 @@ pass(KmData *data, const KmCenters *centers, KmStats *stats)
 	int64_t n_rows = KM_MAX(MAX_CELLS / data->dims, (int64_t) centers->k * MIN_ROWS_PER_CENTER);
 	double *targets = KM_NEW(env, double, (size_t) centers->k * data->dims);
 	double limit = INFINITY;
+	bool is_first = medians->sample == NULL;
 	int32_t *nearest;
 	KmWeighted *costs;
 
-	if (medians->sample == NULL)
+	if (is_first)
 		medians->sample = km_rows_sample(data->rows, KM_MIN(n_rows, MAX_ROWS), medians->seed);
 	n_rows = medians->sample->n_rows;
 	nearest = KM_NEW(env, int32_t, n_rows);
@@ -137,6 +138,11 @@ pass(KmData *data, const KmCenters *centers, KmStats *stats)
 	{
 		if (stats->weight[j] > 0)
 			km_aim_center(stats, centers, j, targets + (size_t) j * data->dims);
+		else if (!is_first && n_rows < data->n_rows)
+		{
+			/* It was moved to a row that the sample lacks. */
+			km_aim_center(stats, centers, j, km_center(centers, j));
+		}
 	}
 	km_free(env, costs);
 	km_free(env, nearest);

@@ -1,5 +1,7 @@
 #include "core/variants/method.h"
 
+#include "core/data/tally.h"
+
 /*
  * Reweighing closes in on its answer step by step, where k-means jumps to it.  On so few rows,
  * passes are cheap enough to go on until the centres have a few more digits.
@@ -62,39 +64,52 @@ typedef struct StatsJob
 {
 	const KmData *data;
 	const KmCenters *centers;
-	KmAddBatch add;
+	KmReweigh reweigh;
 	KmStats *total;
 } StatsJob;
 
+/* A tally follows it. */
+typedef struct PartialStats
+{
+	_Alignas(64) double extra_cost;
+} PartialStats;
+
 static void
-map_stats(void *context, const KmBatch *batch, void *scratch, void *partial)
+map_stats(void *context, const KmBatch *plain, void *scratch, void *partial)
 {
 	const StatsJob *job = context;
-	KmStats *stats = km_stats_place(partial, job->centers->k, job->centers->dims);
+	PartialStats *stats = partial;
+	KmTally *tally = km_tally_kernels()->begin(stats + 1, job->centers, plain->n_rows);
+	KmBatch batch = *plain;
 
-	km_stats_clear(stats, job->centers->k);
-	job->add(job->data, job->centers, batch, scratch, stats);
+	stats->extra_cost = job->reweigh(job->data, &batch, scratch);
+	km_tally_kernels()->add(tally, job->centers, batch.points, batch.weights, batch.nearest,
+							batch.n_rows, 1);
 }
 
 static void
 fold_stats(void *context, int64_t batch_index, void *partial)
 {
 	const StatsJob *job = context;
+	const PartialStats *stats = partial;
 
-	km_stats_merge(job->total, km_stats_place(partial, job->centers->k, job->centers->dims));
+	km_tally_kernels()->merge(job->total, (const KmTally *) (stats + 1));
+	job->total->cost[0] += stats->extra_cost;
 }
 
 void
 km_scan_stats(const KmData *data, const KmCenters *centers, KmStatsScan scan, KmStats *stats)
 {
-	StatsJob job = {.data = data, .centers = centers, .add = scan.add, .total = stats};
+	StatsJob job = {.data = data, .centers = centers, .reweigh = scan.reweigh, .total = stats};
+	int batch_rows = data->rows->batch_rows;
+	size_t tally_size = km_tally_kernels()->size(centers, batch_rows);
 
 	km_stats_clear(stats, centers->k);
 	km_scan(data->rows, &(KmScan){.context = &job,
 								  .centers = scan.assigns ? centers : NULL,
-								  .operations_per_row = 4.0 * centers->k * centers->dims,
-								  .scratch_size = scan.scratch_size,
-								  .partial_size = km_stats_size(centers->k, centers->dims),
+								  .operations_per_row = 8.0 * centers->dims + 32,
+								  .scratch_size = scan.scratch_per_row * batch_rows,
+								  .partial_size = sizeof(PartialStats) + tally_size,
 								  .map = map_stats,
 								  .fold = fold_stats});
 }
@@ -106,7 +121,7 @@ km_aim_center(KmStats *stats, const KmCenters *centers, int index, const double 
 
 	stats->weight[index] = 1;
 	for (int d = 0; d < centers->dims; d++)
-		stats->pull[(size_t) index * centers->dims + d] = target[d] - center[d];
+		km_pull(stats, index)[d] = target[d] - center[d];
 }
 
 KmRefinement
@@ -156,7 +171,6 @@ km_select_rows(const KmRows *rows, const int64_t *positions, int64_t n_rows)
 	KmStore *store = km_store_create(env, rows->dims, true);
 	double *points = KM_NEW(env, double, (size_t) rows->batch_rows * rows->dims);
 	double *weights = KM_NEW(env, double, rows->batch_rows);
-	KmRows *selection;
 
 	for (int64_t first = 0; first < n_rows; first += rows->batch_rows)
 	{
@@ -168,13 +182,8 @@ km_select_rows(const KmRows *rows, const int64_t *positions, int64_t n_rows)
 	}
 	km_free(env, points);
 	km_free(env, weights);
-	km_store_seal(store);
-	if (store->weight == 0)
-	{
-		km_store_free(store);
-		return NULL;
-	}
-	selection = km_rows_create(store, NULL);
-	selection->owns_store = true;
-	return selection;
+	if (store->weight > 0)
+		return km_rows_owning(store, NULL);
+	km_store_free(store);
+	return NULL;
 }

@@ -21,18 +21,21 @@ typedef void (*KmPass)(KmData *data, const KmCenters *centers, KmStats *stats);
 /* A zeroed struct of "size" bytes.  data.ops->free frees it, but not the rows. */
 extern void *km_method_create(size_t size, const KmRows *rows, KmPass pass);
 
-/* Adds the rows of a batch to statistics that start cleared.  The rules of a task hold. */
-typedef void (*KmAddBatch)(const KmData *data, const KmCenters *centers, const KmBatch *batch,
-						   void *scratch, KmStats *stats);
+/*
+ * Points batch->weights and batch->nearest at the method's own, which it may keep in "scratch".  A
+ * row whose centre is -1 does not count.  Returns any cost beyond weight times km_cost.  The rules
+ * of a task hold.
+ */
+typedef double (*KmReweigh)(const KmData *data, KmBatch *batch, void *scratch);
 
 typedef struct KmStatsScan
 {
-	KmAddBatch add;
+	KmReweigh reweigh;
 	bool assigns; /* whether batches come with their nearest centres and costs */
-	size_t scratch_size;
+	size_t scratch_per_row;
 } KmStatsScan;
 
-/* The body of a pass that is a sum over rows. */
+/* The body of a pass in which each row pulls one centre. */
 extern void km_scan_stats(const KmData *data, const KmCenters *centers, KmStatsScan scan,
 						  KmStats *stats);
 

@@ -65,20 +65,12 @@ scale_limits(const KmPlan *plan, int k, int64_t n_rows, int64_t n_all)
 					.max = max == 0 ? n_rows : KM_MAX(max, KM_CEIL_DIV(n_rows, k))};
 }
 
-static void
-add_batch(const KmData *data, const KmCenters *centers, const KmBatch *batch, void *scratch,
-		  KmStats *stats)
+static double
+relabel(const KmData *data, KmBatch *batch, void *scratch)
 {
-	const int32_t *labels = km_pages_read(((const Sized *) data)->labels, batch->index, 0,
-										  sizeof(int32_t) * batch->n_rows, scratch);
-
-	for (int i = 0; i < batch->n_rows; i++)
-	{
-		const double *point = batch->points + (size_t) i * data->dims;
-
-		km_stats_add(stats, centers, labels[i], point, batch->weights[i],
-					 km_cost(centers->norm, point, km_center(centers, labels[i]), data->dims));
-	}
+	batch->nearest = km_pages_read(((const Sized *) data)->labels, batch->index, 0,
+								   sizeof(int32_t) * batch->n_rows, scratch);
+	return 0;
 }
 
 /* Medians may come from a sample, whose rows only prices can place. */
@@ -101,7 +93,7 @@ static void
 pass(KmData *data, const KmCenters *centers, KmStats *stats)
 {
 	Sized *sized = (Sized *) data;
-	KmStatsScan scan = {.add = add_batch, .scratch_size = sizeof(int32_t) * data->rows->batch_rows};
+	KmStatsScan scan = {.reweigh = relabel, .scratch_per_row = sizeof(int32_t)};
 
 	km_transport_solve(sized->transport, centers);
 	if (sized->medians != NULL)
@@ -112,10 +104,8 @@ pass(KmData *data, const KmCenters *centers, KmStats *stats)
 	/* Every cluster has rows, if only weightless ones, so none may be moved or dropped as empty. */
 	for (int j = 0; j < centers->k; j++)
 	{
-		if (stats->weight[j] > 0)
-			continue;
-		km_aim_center(stats, centers, j, km_center(centers, j));
-		stats->size[j] = 1;
+		if (stats->weight[j] == 0)
+			km_aim_center(stats, centers, j, km_center(centers, j));
 	}
 }
 
@@ -359,13 +349,20 @@ km_train_sized(KmTraining *training)
 	labels = km_row_state_create(rows, sizeof(int32_t));
 	if (split_rows(plan, rows, labels, training->centers) && rows->dims > 1)
 		nudge_centers(training, labels);
+	training->centers->labels = labels;
+	km_centers_prepare(training->centers);
 }
 
 void
 km_pin_rows(const KmPlan *plan, const KmRows *rows, KmCenters *centers)
 {
+	KmPages *labels;
+
 	if (centers->prices == NULL)
 		return;
+	labels = km_row_state_create(rows, sizeof(int32_t));
 	centers->prices = km_copy(rows->env, centers->prices, sizeof(double) * centers->k);
-	split_rows(plan, rows, km_row_state_create(rows, sizeof(int32_t)), centers);
+	split_rows(plan, rows, labels, centers);
+	centers->labels = labels;
+	km_centers_prepare(centers);
 }

@@ -47,9 +47,7 @@ cluster_plainly(KmTraining *training, const KmRows *rows)
 	plain.data = km_local_data(rows);
 	plain.random.seed = km_random_bits(&training->random);
 	plain.centers = km_centers_create(training->env, training->plan->k, given->dims);
-	plain.centers->k = given->k;
-	memcpy(plain.centers->points, given->points, sizeof(double) * given->k * given->dims);
-	km_centers_prepare(plain.centers);
+	km_centers_set(plain.centers, given->points, given->k);
 	if (training->plan->algorithm == KM_ALGORITHM_LLOYD)
 		km_train_lloyd(&plain);
 	else
@@ -84,8 +82,7 @@ measure_remoteness(const KmRows *sample)
 	memset(middle->points, 0, sizeof(double) * sample->dims);
 	km_centers_prepare(middle);
 	medians->ops->pass(medians, middle, stats);
-	memcpy(middle->points, stats->pull, sizeof(double) * sample->dims);
-	km_centers_prepare(middle);
+	km_centers_set(middle, stats->pull, 1);
 	costs = km_row_costs(sample, middle, NULL);
 	medians->ops->free(medians);
 	km_stats_free(stats);

@@ -214,7 +214,6 @@ pass(KmData *data, const KmCenters *centers, KmStats *stats)
 	stats->cost[0] = total;
 	for (int j = 0; j < centers->k; j++)
 	{
-		stats->size[j] = 1;
 		km_aim_center(stats, centers, j, km_center(swaps->medoids, j));
 	}
 }
@@ -271,8 +270,6 @@ km_swaps_result(const KmData *swaps, KmCenters *centers)
 {
 	const KmCenters *medoids = ((const Swaps *) swaps)->medoids;
 
-	if (medoids == NULL)
-		return;
-	memcpy(centers->points, medoids->points, sizeof(double) * centers->k * centers->dims);
-	km_centers_prepare(centers);
+	if (medoids != NULL)
+		km_centers_set(centers, medoids->points, medoids->k);
 }

@@ -141,38 +141,37 @@ find_cut(Trimming *trimming)
 		trimming->kept_share = 1;
 }
 
-static void
-add_batch(const KmData *data, const KmCenters *centers, const KmBatch *batch, void *scratch,
-		  KmStats *stats)
+static double
+reweigh(const KmData *data, KmBatch *batch, void *scratch)
 {
 	const Trimming *trimming = (const Trimming *) data;
 	const Assignment *rows = read_assignments(trimming, batch->index, scratch);
+	double *weights = (double *) ((Assignment *) scratch + batch->n_rows);
+	int32_t *nearest = (int32_t *) (weights + batch->n_rows);
+	uint64_t cut = trimming->cut.lowest;
 
 	for (int i = 0; i < batch->n_rows; i++)
 	{
-		double share = rows[i].cost_bits == trimming->cut.lowest ? trimming->kept_share : 1;
-		double cost;
-
-		if (rows[i].cost_bits > trimming->cut.lowest)
-			continue;
-		memcpy(&cost, &rows[i].cost_bits, sizeof(double));
-		km_stats_add(stats, centers, rows[i].nearest, batch->points + (size_t) i * data->dims,
-					 rows[i].weight * share, cost);
+		weights[i] = rows[i].weight * (rows[i].cost_bits == cut ? trimming->kept_share : 1);
+		nearest[i] = rows[i].cost_bits > cut ? -1 : rows[i].nearest;
 	}
+	batch->weights = weights;
+	batch->nearest = nearest;
+	return 0;
 }
 
 static void
 pass(KmData *data, const KmCenters *centers, KmStats *stats)
 {
-	size_t scratch_size = sizeof(Assignment) * data->rows->batch_rows;
+	KmStatsScan scan = {.reweigh = reweigh,
+						.scratch_per_row = sizeof(Assignment) + sizeof(double) + sizeof(int32_t)};
 
 	km_scan(data->rows, &(KmScan){.context = data,
 								  .centers = centers,
-								  .scratch_size = scratch_size,
+								  .scratch_size = sizeof(Assignment) * data->rows->batch_rows,
 								  .map = record_batch});
 	find_cut((Trimming *) data);
-	km_scan_stats(data, centers, (KmStatsScan){.add = add_batch, .scratch_size = scratch_size},
-				  stats);
+	km_scan_stats(data, centers, scan, stats);
 }
 
 static void
