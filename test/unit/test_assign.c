@@ -1,0 +1,223 @@
+/*
+ * Every way of finding the nearest centre must agree with a plain float64 search.
+ */
+#include <math.h>
+
+#include "core/assign/centers.h"
+#include "core/base/random.h"
+
+#include "harness.h"
+
+#define N_ROWS 131
+
+typedef enum Distortion
+{
+	AS_DRAWN,
+	ON_A_GRID, /* so that there are exact ties and equal centres */
+	LARGE_OFFSET,
+	TINY,
+	WILD_OUTLIERS,
+	NEAR_TIES,
+	N_DISTORTIONS
+} Distortion;
+
+static const int awkward_dims[] = {1, 2, 3, 4, 5, 8, 9, 16, 17, 31, 33, 100, 257};
+static const int awkward_ks[] = {1, 2, 15, 17, 37, 300};
+
+#define COUNT(array) (sizeof(array) / sizeof(*(array)))
+
+static void
+distort(double *values, int n_points, int dims, Distortion distortion)
+{
+	for (int i = 0; i < n_points * dims; i++)
+	{
+		if (distortion == ON_A_GRID)
+			values[i] = round(values[i] / 4);
+		else if (distortion == LARGE_OFFSET)
+			values[i] += 1.7e12;
+		else if (distortion == TINY)
+			values[i] *= 1e-90;
+		else if (distortion == WILD_OUTLIERS && i / dims % 7 == 1)
+			values[i] *= pow(10, i / dims % 90);
+	}
+}
+
+/* Puts each row a hair off the midpoint of two centres. */
+static void
+move_between_centers(double *points, const KmCenters *centers)
+{
+	KmRandom random = {0};
+
+	for (int row = 0; row < N_ROWS; row++)
+	{
+		const double *a = km_center(centers, (int) km_random_below(&random, centers->k));
+		const double *b = km_center(centers, (int) km_random_below(&random, centers->k));
+		double share = 0.5 + pow(10, -2 - row % 13);
+
+		for (int i = 0; i < centers->dims; i++)
+			points[row * centers->dims + i] = share * a[i] + (1 - share) * b[i];
+	}
+}
+
+static int32_t
+brute_force(const KmCenters *centers, const double *point)
+{
+	double least = INFINITY;
+	int32_t best = 0;
+
+	for (int j = 0; j < centers->k; j++)
+	{
+		double cost = km_cost(centers->norm, point, km_center(centers, j), centers->dims) +
+					  (centers->prices != NULL ? centers->prices[j] : 0);
+
+		if (cost < least)
+		{
+			least = cost;
+			best = j;
+		}
+	}
+	return best;
+}
+
+static void
+check_against_brute_force(KmEnv *env, const KmCenters *centers, const double *points)
+{
+	void *scratch = km_alloc(env, km_assign_scratch_size(centers, N_ROWS));
+	void *small_scratch = km_alloc(env, km_assign_scratch_size(centers, 1));
+	int32_t nearest[N_ROWS];
+	double costs[N_ROWS];
+
+	km_assign(centers, points, N_ROWS, scratch, nearest, costs);
+	for (size_t row = 0; row < N_ROWS; row++)
+	{
+		const double *point = points + row * centers->dims;
+		int32_t expected = brute_force(centers, point);
+		int32_t alone = expected;
+
+		if (row % 4 == 1)
+			km_assign(centers, point, 1, small_scratch, &alone, NULL);
+		CHECK(nearest[row] == expected && alone == expected);
+		CHECK(costs[row] ==
+			  km_cost(centers->norm, point, km_center(centers, expected), centers->dims));
+	}
+}
+
+static void
+screens_never_change_the_answer(void)
+{
+	for (size_t d = 0; d < COUNT(awkward_dims); d++)
+		for (size_t c = 0; c < COUNT(awkward_ks); c++)
+			for (int distortion = 0; distortion < N_DISTORTIONS; distortion++)
+			{
+				KmEnv *env = test_env(1 << 20, 1);
+				int dims = awkward_dims[d];
+				int k = awkward_ks[c];
+				double *values = test_blobs(env, k + N_ROWS, dims, 5, 3, d * 100 + c);
+				double *points = values + (size_t) k * dims;
+				KmCenters *centers;
+
+				distort(values, k + N_ROWS, dims, (Distortion) distortion);
+				centers = km_centers_of(env, values, k, dims);
+				if (distortion == NEAR_TIES)
+					move_between_centers(points, centers);
+				check_against_brute_force(env, centers, points);
+			}
+}
+
+/* Neighbouring rows let a strip's bounding box rule centres out. */
+static void
+sorted_rows_get_the_same_answer(void)
+{
+	KmEnv *env = test_env(1 << 20, 1);
+
+	for (int dims = 1; dims <= 4; dims++)
+		for (int start = 0; start < 20; start++)
+		{
+			double *values = test_blobs(env, 700, dims, 700, 30, dims);
+			double *points = test_blobs(env, N_ROWS, dims, 1, 30, start);
+
+			distort(values, 700, dims, start % 2 == 0 ? ON_A_GRID : AS_DRAWN);
+			distort(points, N_ROWS, dims, start % 2 == 0 ? ON_A_GRID : AS_DRAWN);
+			check_against_brute_force(env, km_centers_of(env, values, 700, dims), points);
+		}
+}
+
+static void
+norms_and_prices_are_honoured(void)
+{
+	KmEnv *env = test_env(1 << 20, 1);
+
+	for (size_t d = 0; d < COUNT(awkward_dims); d++)
+	{
+		int dims = awkward_dims[d];
+		double *points = test_blobs(env, N_ROWS, dims, 5, 3, 1);
+		KmCenters *centers = km_centers_of(env, test_blobs(env, 19, dims, 5, 3, 1), 19, dims);
+
+		centers->norm = KM_NORM_MANHATTAN;
+		km_centers_prepare(centers);
+		check_against_brute_force(env, centers, points);
+		centers->norm = KM_NORM_SQUARED;
+		centers->prices = test_blobs(env, 19, 1, 19, dims, 2);
+		km_centers_prepare(centers);
+		check_against_brute_force(env, centers, points);
+	}
+}
+
+static void
+costs_match_a_wider_reference(void)
+{
+	KmEnv *env = test_env(1 << 20, 1);
+
+	for (size_t d = 0; d < COUNT(awkward_dims); d++)
+	{
+		int dims = awkward_dims[d];
+		double *point = test_blobs(env, 1, dims, 1, 3, 3);
+		KmCenters *centers = km_centers_of(env, test_blobs(env, 21, dims, 5, 3, 4), 21, dims);
+		double costs[21];
+
+		km_costs(centers, point, costs);
+		for (int j = 0; j < centers->k; j++)
+		{
+			const double *center = km_center(centers, j);
+			long double squares = 0;
+			long double sizes = 0;
+
+			for (int i = 0; i < dims; i++)
+			{
+				squares +=
+					((long double) point[i] - center[i]) * ((long double) point[i] - center[i]);
+				sizes += fabsl((long double) point[i] - center[i]);
+			}
+			CHECK_NEAR(costs[j] / (double) squares, 1, 1e-14);
+			CHECK(costs[j] == km_cost(KM_NORM_SQUARED, point, center, dims));
+			CHECK_NEAR(km_cost(KM_NORM_MANHATTAN, point, center, dims) / (double) sizes, 1, 1e-14);
+		}
+	}
+}
+
+static void
+costs_have_equal_bits_on_every_instruction_set(void)
+{
+	static double first[COUNT(awkward_dims)];
+	KmEnv *env = test_env(1 << 20, 1);
+
+	for (size_t d = 0; d < COUNT(awkward_dims); d++)
+	{
+		double *values = test_blobs(env, 2, awkward_dims[d], 2, 3, 5);
+		double cost = km_cost(KM_NORM_SQUARED, values, values + awkward_dims[d], awkward_dims[d]);
+
+		if (first[d] == 0)
+			first[d] = cost;
+		CHECK(cost == first[d] && cost > 0);
+	}
+}
+
+void
+run_tests(void)
+{
+	RUN(screens_never_change_the_answer);
+	RUN(sorted_rows_get_the_same_answer);
+	RUN(norms_and_prices_are_honoured);
+	RUN(costs_match_a_wider_reference);
+	RUN(costs_have_equal_bits_on_every_instruction_set);
+}
