@@ -1,0 +1,123 @@
+"""The values of pgvector and PostGIS, as the real extensions store them."""
+
+import numpy as np
+import psycopg
+import pytest
+
+
+def with_extension(name):
+    @pytest.fixture(scope="module")
+    def fixture(module_database, require_extension):
+        require_extension(name)
+        conn = module_database.connect()
+        # Types are recognised in any schema.
+        conn.execute(f"CREATE SCHEMA {name}; CREATE EXTENSION {name} SCHEMA {name}")
+        conn.execute(f"SET search_path = public, {name}")
+        return conn
+
+    return fixture
+
+
+pgvector = with_extension("vector")
+postgis = with_extension("postgis")
+
+
+def decoded(conn, expression):
+    """The centre of one cluster over one row is that row."""
+    query = "SELECT kmeans.center(kmeans.fit(%s, 1), 1)"
+    return conn.execute(query, [f"SELECT {expression}"]).fetchone()[0]
+
+
+@pytest.mark.parametrize("dims", [1, 3, 100, 3000])
+@pytest.mark.parametrize("kind", ["vector", "halfvec", "sparsevec"])
+def test_pgvector_values_in_a_table(pgvector, kind, dims):
+    random = np.random.default_rng(dims)
+    values = random.normal(size=dims) * 10.0 ** random.integers(-7, 4, dims)
+    values[1::3] = 0
+    stored = values.astype(np.float32).astype(np.float16 if kind == "halfvec" else np.float32)
+    with pgvector.transaction(force_rollback=True):
+        pgvector.execute(f"CREATE TABLE t (flag bool, v {kind}({dims}))")
+        pgvector.execute(
+            f"INSERT INTO t VALUES (true, %s::real[]::vector::{kind})", [values.tolist()]
+        )
+        assert decoded(pgvector, "v FROM t") == stored.tolist()
+        query = "SELECT kmeans.distance(kmeans.from_centers(%s), v) FROM t"
+        assert pgvector.execute(query, [[stored.tolist()]]).fetchone() == (0,)
+
+
+@pytest.mark.parametrize("kind", ["vector", "halfvec", "sparsevec"])
+def test_pgvector_at_every_entry_point(pgvector, kind):
+    with pgvector.transaction(force_rollback=True):
+        pgvector.execute(f"CREATE DOMAIN embedding AS {kind}(2)")
+        pgvector.execute(f"""
+            CREATE TABLE t AS SELECT id, v::vector::{kind}::embedding AS v
+            FROM unnest(ARRAY['[1,0]', '[9,0]', '[0,0]', '[2,0]', NULL, '[0,5]'])
+                 WITH ORDINALITY AS u (v, id)""")
+        cosine = """'{"metric": "cosine"}'"""
+        pgvector.execute(f"SELECT kmeans.train('m', 't', 2, '{{v}}', {cosine})")
+        rows = pgvector.execute(f"""
+            SELECT kmeans.predict('m', v), kmeans.predict('m', t),
+                   kmeans.predict((SELECT kmeans.fit_agg(v, 2, {cosine}) FROM t), v),
+                   kmeans.cluster(v, 2, {cosine}) OVER ()
+            FROM t ORDER BY id""").fetchall()
+        assert rows == [(id,) * 4 for id in (1, 1, None, 1, None, 2)]
+        ours, theirs = pgvector.execute(
+            "SELECT kmeans.distance('m', '[4,3]'), '[4,3]'::vector <=> '[1,0]'"
+        ).fetchone()
+        assert ours == pytest.approx(theirs)
+
+
+def test_a_long_sparse_vector_is_refused_unread(pgvector):
+    with pytest.raises(psycopg.errors.ProgramLimitExceeded, match='"v" makes 1000000000 dim'):
+        decoded(pgvector, "'{1:1}/1000000000'::sparsevec AS v")
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("'POINT(1.5 -2)'::geometry", [1.5, -2]),
+        ("'SRID=3857;POINT(1e6 2e6)'::geometry", [1e6, 2e6]),
+        ("'POINT Z (1 2 3)'::geometry", [1, 2, 3]),
+        ("'POINT M (1 2 9)'::geometry", [1, 2]),
+        ("'POINT ZM (1 2 3 9)'::geometry", [1, 2, 3]),
+        ("postgis_addbbox('POINT ZM (1 2 3 9)'::geometry)", [1, 2, 3]),
+        ("'MULTIPOINT(4 5)'::geometry", [4, 5]),
+        ("'POINT(10 60)'::geography", [10, 60]),
+        ("'POINT Z (10 60 500)'::geography", [10, 60]),
+        ("'MULTIPOINT(10 60)'::geography", [10, 60]),
+    ],
+)
+def test_postgis_points(postgis, expression, expected):
+    with postgis.transaction(force_rollback=True):
+        postgis.execute(f"CREATE TABLE t AS SELECT true AS flag, {expression} AS place")
+        assert decoded(postgis, "place FROM t") == pytest.approx(expected, rel=1e-12)
+        assert decoded(postgis, expression) == pytest.approx(expected, rel=1e-12)
+
+
+def test_geography_is_measured_as_postgis_does_on_a_sphere(postgis):
+    with postgis.transaction(force_rollback=True):
+        postgis.execute("""
+            CREATE TABLE t AS SELECT place::geography
+            FROM unnest(ARRAY['POINT(179 0)', 'POINT(-179 0)', 'POINT EMPTY']) place""")
+        counts = postgis.execute(
+            "SELECT n_rows, n_skipped FROM kmeans.train('m', 't', 1, '{place}')"
+        )
+        assert counts.fetchone() == (2, 1)
+        ours, theirs = postgis.execute("""
+            SELECT kmeans.distance('m', p), ST_Distance(p, 'POINT(180 0)'::geography, false)
+            FROM (VALUES ('POINT(-170 45)'::geography)) t (p)""").fetchone()
+        assert ours == pytest.approx(theirs, rel=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("shapes", "message"),
+    [
+        ("'LINESTRING(0 0, 1 1)'", 'feature "g" holds a shape that is not a point'),
+        ("'MULTIPOINT(0 0, 1 1)'", 'feature "g" holds a shape that is not a point'),
+        ("'POINT(0 0)', 'POINT Z (1 1 1)'", 'feature "g" has 3 elements, but should have 2'),
+        ("'SRID=4326;POINT(0 0)', 'SRID=3857;POINT(1 1)'", '"g" mixes the SRIDs 4326 and 3857'),
+    ],
+)
+def test_unusable_geometries(postgis, shapes, message):
+    with pytest.raises(psycopg.DataError, match=message):
+        decoded(postgis, f"unnest(ARRAY[{shapes}])::geometry AS g")
