@@ -8,7 +8,7 @@ from bench import peers
 from bench.baselines import against_export, bare_read, binary_copy
 from bench.datasets import REFERENCE, SEGMENTS, Dataset
 from bench.harness import Bench, suite
-from bench.results import Result, duration, faster, fastest, no_worse, within
+from bench.results import Result, caveats, duration, faster, fastest, no_worse, within
 from bench.timing import peak_megabytes
 from bench.workloads import mixture
 
@@ -25,7 +25,9 @@ def default_training(bench: Bench) -> Iterator[Result]:
         rivals = [bench.peer(who, run, dataset) for who, run in peers.FULL_DATA.items()]
         theirs = fastest(*rivals)
         others = [
-            f"{r.who}: {duration(r.seconds)}, {r.objective:.5e}" for r in rivals if r != theirs
+            f"{r.who}: {duration(r.seconds)}, {r.objective:.5e}{caveats(r)}"
+            for r in rivals
+            if r != theirs
         ]
         result = faster(dataset.name, ours, theirs, 2, "; ".join(others))
         result.holds = result.holds and all(no_worse(ours, rival) for rival in rivals)
