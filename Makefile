@@ -14,7 +14,7 @@ OBJECT_DIR := build/pg-$(firstword \
 include src/compile.mk
 OBJS := $(call objects,$(OBJECT_DIR),$(SOURCES))
 
-PG_CPPFLAGS = -Isrc
+PG_CPPFLAGS = -Isrc -idirafter src/pg/compat
 PG_CFLAGS = $(CORE_CFLAGS) -fno-semantic-interposition
 SHLIB_LINK = $(CORE_LIBS) -Wl,-Bsymbolic
 EXTRA_CLEAN = $(wildcard build/pg-* build/unit-*)
