@@ -29,7 +29,7 @@ SELECT is(sizes_of(kmeans.fit_agg(greatest(i - 997, 0) * 10, 4)), '{997,1,1,1}',
 FROM generate_series(1, 1000) i;
 
 CREATE TABLE weighted (x float8, w float8);
-INSERT INTO weighted VALUES (0, 1), (2, 1), (10, 1), (12, 1), (1e6, 0), (500, NULL);
+INSERT INTO weighted VALUES (0, 1), (2, 1), (10, 2), (12, 2), (1e6, 0), (500, NULL);
 SELECT is(centers_of(kmeans.fit_agg(x, 2, NULL, w)), '{1} {11}', 'zero and NULL weights')
 FROM weighted;
 SELECT is(array_agg(label ORDER BY x), '{2,2,1,1,NULL,1}', 'a row of no weight still gets a label')

@@ -174,9 +174,9 @@ weights_count_for_centers_and_rows_for_sizes(void)
 		weights[row] = row < 40000 ? 0 : row < 70000 ? 1 : 3;
 	}
 	model = fit(coreset_of(&plan, rows, weights, N_ROWS));
-	CHECK_NEAR(center_of(model, 1, 0), 0, 0.2);
-	CHECK_NEAR((double) summary_of(model, 1)->size, 70000, 2500);
-	CHECK_NEAR(summary_of(model, 1)->weight, 30000, 1500);
+	CHECK_NEAR(center_of(model, 2, 0), 0, 0.2);
+	CHECK_NEAR((double) summary_of(model, 2)->size, 70000, 2500);
+	CHECK_NEAR(summary_of(model, 2)->weight, 30000, 1500);
 	CHECK_NEAR(summary_of(model, 1)->weight + summary_of(model, 2)->weight, 120000, 1e-6);
 }
 

@@ -127,12 +127,12 @@ round_sizes(const Estimate *estimate, int64_t n_rows)
 }
 
 static void
-number_by_size(KmEnv *env, KmModel *model)
+number_by_weight(KmEnv *env, KmModel *model)
 {
 	KmRanked *order = KM_NEW(env, KmRanked, model->k);
 
 	for (int index = 0; index < model->k; index++)
-		order[index] = (KmRanked){(double) model->clusters[index].summary.size, index};
+		order[index] = (KmRanked){model->clusters[index].summary.weight, index};
 	km_sort_ranked(order, model->k);
 	for (int rank = 0; rank < model->k; rank++)
 		model->clusters[order[rank].index].id = rank + 1;
@@ -159,7 +159,7 @@ km_estimate_summaries(const KmCoreset *coreset, KmStore *store, KmModel *model)
 	round_sizes(&estimate, coreset->n_rows);
 	for (int index = 0; index < model->k && !coreset->is_weighted; index++)
 		model->clusters[index].summary.weight = (double) model->clusters[index].summary.size;
-	number_by_size(env, model);
+	number_by_weight(env, model);
 
 	km_free(env, estimate.nearest);
 	km_free(env, estimate.costs);

@@ -11,7 +11,8 @@
 #define FEWEST_PILOTS 16
 #define MOST_PILOTS 256
 #define KEPT_ROWS_PER_PILOT 16
-#define SEEDING_ROWS_PER_PILOT 32
+#define SEEDING_ROWS_PER_PILOT 16
+#define SEEDING_TRIALS 2
 #define SLICE_CELLS 4096
 #define MOST_RATE_STEPS 32
 
@@ -145,7 +146,6 @@ seed_pilots(KmSieve *sieve, const KmRows *rows, int n_pilots)
 	int64_t *positions = KM_NEW(env, int64_t, n_rows);
 	double *points = KM_NEW(env, double, n_rows * rows->dims);
 	KmRows *sample;
-	KmData *data;
 
 	for (int64_t i = 0; i < n_rows; i++)
 		positions[i] = i * rows->n_rows / n_rows + km_random_below(&sieve->random, step);
@@ -154,10 +154,8 @@ seed_pilots(KmSieve *sieve, const KmRows *rows, int n_pilots)
 	km_free(env, points);
 	km_free(env, positions);
 
-	data = km_local_data(sample);
 	sieve->pilots = km_centers_create(env, n_pilots, rows->dims);
-	km_seed(data, KM_INIT_PLUS_PLUS, n_pilots, &sieve->random, sieve->pilots);
-	data->ops->free(data);
+	km_seed_greedily(sample, n_pilots, SEEDING_TRIALS, &sieve->random, sieve->pilots);
 	km_rows_free(sample);
 }
 

@@ -222,7 +222,6 @@ recent_rows(const KmTraining *training, int64_t wanted)
 	int64_t step = (int64_t) (fmin(span, (double) rows->n_rows) / (double) wanted);
 	double *point = KM_NEW(env, double, rows->dims);
 	KmStore *store = km_store_create(env, rows->dims, true);
-	KmRows *recent;
 
 	for (int64_t age = (wanted - 1) * step; age >= 0; age -= step)
 	{
@@ -233,11 +232,8 @@ recent_rows(const KmTraining *training, int64_t wanted)
 		km_store_append(store, point, KM_CELL_DOUBLE, &weight, 1);
 		km_attend(env);
 	}
-	km_store_seal(store);
 	km_free(env, point);
-	recent = km_rows_create(store, NULL);
-	recent->owns_store = true;
-	return recent;
+	return km_rows_owning(store, NULL);
 }
 
 static void

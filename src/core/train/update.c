@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "core/prepare/prepare.h"
 #include "core/train/minibatch.h"
 
 /* The share of a cluster's rows that lie past its reach. */
@@ -9,6 +10,7 @@
 /* Fewer rows than this say nothing about so thin a tail. */
 #define ROWS_TO_SEE_TAIL 100
 #define BISECTION_STEPS 40
+#define SHARD_SAMPLE_CELLS 2000000
 
 static const char *
 obstacle_to_update(const KmModel *model)
@@ -116,6 +118,30 @@ fade_summary(KmSummary *summary, double weight)
 	summary->weight = weight;
 }
 
+/* Centres in a projected space cannot be mapped back, so their rows' means are kept beside them. */
+static void
+blend_encoded_means(KmModel *model, KmData *data, const KmCenters *centers, const KmSummary *added,
+					uint64_t seed)
+{
+	size_t width = model->space->encoded_width;
+	KmRows *sample = data->rows == NULL
+						 ? data->ops->sample(data, NULL, SHARD_SAMPLE_CELLS / (int64_t) width, seed)
+						 : NULL;
+	double *means = km_encoded_means(sample != NULL ? sample : data->rows, centers);
+
+	for (int index = 0; index < model->k; index++)
+	{
+		double weight = model->clusters[index].summary.weight;
+		double share = weight > 0 ? added[index].weight / weight : 0;
+
+		for (size_t i = index * width; i < (index + 1) * width; i++)
+			model->encoded_means[i] += share * (means[i] - model->encoded_means[i]);
+	}
+	km_free(data->env, means);
+	if (sample != NULL)
+		km_rows_free(sample);
+}
+
 void
 km_update(KmEnv *env, const KmPlan *plan, KmModel *model, KmData *data)
 {
@@ -148,7 +174,12 @@ km_update(KmEnv *env, const KmPlan *plan, KmModel *model, KmData *data)
 		*summary = combine_summaries(metric, summary, &added[index], moved, kept);
 		model->inertia += summary->inertia;
 	}
+	if (model->encoded_means != NULL)
+		blend_encoded_means(model, data, training.centers, added, plan->seed);
 	memcpy(model->centers, training.centers->points, sizeof(double) * model->k * dims);
+	if (!isfinite(model->inertia))
+		km_fail(env, KM_ERROR_RANGE, "Scale down the features or the weights.",
+				"inertia is out of range");
 	model->n_rows += data->n_rows;
 	model->iterations = training.iterations;
 	model->converged = false;

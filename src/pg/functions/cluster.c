@@ -171,7 +171,8 @@ assign_rows(KmEnv *env, const KmPlan *plan, const KmModel *model, KmStore *store
 	KmCenters *centers = km_model_centers(env, model);
 	int64 batch_rows = Min(rows->batch_rows, rows->n_rows);
 	Assignment assignment = {.model = model, .rows = rows, .pages = km_pages_create(env)};
-	KmScan scan = {.context = assignment.pages, .centers = centers, .map = record_nearest};
+	KmScan scan = {
+		.context = assignment.pages, .centers = centers, .skips_cost = true, .map = record_nearest};
 
 	assignment.batch = KM_NEW(env, int32, batch_rows);
 	for (int64 batch = 0; batch < rows->n_batches; batch++)
@@ -228,7 +229,7 @@ label_partition(FunctionCallInfo fcinfo, Partition *partition)
 		KmPlan plan;
 		Assignment assignment;
 
-		model = group_fit(env, group, store, store->n_rows, false, &plan);
+		model = group_fit(env, group, store, false, &plan);
 		assignment = assign_rows(env, &plan, model, store);
 		fill_labels(partition, &assignment);
 		km_pages_free(assignment.pages);

@@ -208,7 +208,7 @@ fit_rows(const FitState *state)
 
 	if (store->weight > 0)
 	{
-		model = group_fit(env, group, store, rows->n_rows, rows->is_sample, &plan);
+		model = group_fit(env, group, store, rows->is_sample, &plan);
 		if (rows->is_sample)
 			km_estimate_summaries(rows, store, model);
 		if (group->options != NULL)

@@ -64,8 +64,7 @@ group_check_settings(const RowGroup *group, NullableDatum k, NullableDatum optio
 }
 
 KmModel *
-group_fit(KmEnv *env, const RowGroup *group, KmStore *store, int64 n_rows, bool is_faded,
-		  KmPlan *plan)
+group_fit(KmEnv *env, const RowGroup *group, KmStore *store, bool is_faded, KmPlan *plan)
 {
 	const KmLayout *layout = &group->decoder->layout;
 	KmModel *model;

@@ -39,12 +39,11 @@ extern void group_bind(RowGroup *group, Oid point_type, bool is_weighted);
 extern void group_check_settings(const RowGroup *group, NullableDatum k, NullableDatum options);
 
 /*
- * Fits a model to a sealed store that has a row of positive weight.  "n_rows" is how many rows the
- * store stands for, and "is_faded" whether a half-life is already part of its weights.  The plan
- * that was used, with its k, is left in "plan".
+ * Fits a model to a sealed store that has a row of positive weight.  "is_faded" says that a
+ * half-life is already part of its weights.  The plan that was used, with its k, is left in "plan".
  */
-extern KmModel *group_fit(KmEnv *env, const RowGroup *group, KmStore *store, int64 n_rows,
-						  bool is_faded, KmPlan *plan);
+extern KmModel *group_fit(KmEnv *env, const RowGroup *group, KmStore *store, bool is_faded,
+						  KmPlan *plan);
 
 /*
  * Tells of skipped rows and missing clusters, for the first few groups of a call that have any.
