@@ -13,7 +13,7 @@
 #define KM_DEFAULT_K_MIN 2
 #define KM_DEFAULT_K_MAX 12
 #define KM_MAX_CANDIDATES 500
-#define KM_CHOICE_SILHOUETTE_ROWS 6000
+#define KM_CHOICE_SILHOUETTE_ROWS 5000
 
 /* A score that has no value is NaN. */
 typedef struct KmCandidate

@@ -104,13 +104,10 @@ fill_evenly(KmEnv *env, const Box *box, bool spherical, int64_t n_rows, KmRandom
 
 	for (int64_t i = 0; i < n_rows; i++)
 	{
-		double length;
-
 		for (int d = 0; d < box->dims; d++)
 			point[d] = box->low[d] + (box->high[d] - box->low[d]) * km_random_uniform(random);
-		length = spherical ? sqrt(km_matrix()->dot(point, point, box->dims)) : 0;
-		for (int d = 0; d < box->dims && length > 0; d++)
-			point[d] /= length;
+		if (spherical)
+			km_normalize(point, box->dims);
 		km_store_append(store, point, KM_CELL_DOUBLE, NULL, 1);
 		km_attend(env);
 	}

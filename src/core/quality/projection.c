@@ -124,7 +124,6 @@ add_free_axis(KmProjection *projection, int axis)
 {
 	const KmSpace *space = projection->model->space;
 	double *direction = direction_of(projection, axis);
-	double length;
 
 	for (int d = 0; d < space->dims; d++)
 		direction[d] = space->dims > FEW_DIMS ? km_hash_uniform(axis, d) - 0.5 : 0;
@@ -136,9 +135,7 @@ add_free_axis(KmProjection *projection, int axis)
 		km_matrix()->add_scaled(direction, -km_matrix()->dot(direction, other, space->dims), other,
 								space->dims);
 	}
-	length = sqrt(km_matrix()->dot(direction, direction, space->dims));
-	for (int d = 0; d < space->dims; d++)
-		direction[d] /= length;
+	km_normalize(direction, space->dims);
 }
 
 static bool

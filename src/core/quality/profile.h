@@ -1,0 +1,48 @@
+/*
+ * What sets each cluster apart from the rest, column by column of the encoded row.
+ */
+#ifndef KM_PROFILE_H
+#define KM_PROFILE_H
+
+#include "core/model/model.h"
+
+typedef struct KmProfileColumn
+{
+	int feature;
+	int element; /* within the feature: a category's code, or a place in a vector */
+	/*
+	 * The mean of all rows, taken as the centres take theirs: after the feature's transform, and
+	 * over directions under cosine.  In the user's units.
+	 */
+	double overall;
+	KmTransform transform; /* under which "spread" holds */
+	double spread;
+} KmProfileColumn;
+
+typedef struct KmProfile
+{
+	KmEnv *env;
+	const KmModel *model;
+	double weight; /* of all clusters */
+	int width;
+	KmProfileColumn *columns;
+	double *scaled_overall;
+} KmProfile;
+
+typedef struct KmTrait
+{
+	double value;
+	/* Its share of the cluster's distance from the overall mean, as the model scales features. */
+	double importance;
+	double deviation; /* from the overall mean, in standard deviations */
+} KmTrait;
+
+extern KmProfile *km_profile(KmEnv *env, const KmModel *model);
+
+/* Fills one trait per column. */
+extern void km_profile_cluster(const KmProfile *profile, int index, KmTrait *traits);
+
+/* The cluster's part of the weight of all. */
+extern double km_profile_share(const KmProfile *profile, int index);
+
+#endif

@@ -1,0 +1,54 @@
+#include "report/figure.h"
+
+#define DEFAULT_WIDTH 800
+
+static void
+draw_curve(KmFigure *figure, void (*draw)(KmFigure *figure, const KmChoice *choice))
+{
+	KmChoice choice;
+
+	if (figure->scene->store == NULL)
+		km_fail(figure->scene->env, KM_ERROR_PARAMETER,
+				"The curve tries each k on the rows, so pass a table or a query.",
+				"this chart needs a source");
+	choice = km_scene_choice(figure->scene);
+	draw(figure, &choice);
+}
+
+char *
+km_plot(const KmScene *scene)
+{
+	const KmPlan *plan = scene->plan;
+	KmText out = {.env = scene->env};
+	KmFigure figure = {.scene = scene,
+					   .profile = km_profile(scene->env, scene->model),
+					   .out = &out,
+					   .title = plan->title,
+					   .width = plan->width > 0 ? plan->width : DEFAULT_WIDTH,
+					   .height = plan->height};
+
+	switch (plan->chart)
+	{
+		case KM_CHART_SCATTER:
+			km_draw_scatter(&figure);
+			break;
+		case KM_CHART_3D:
+			if (plan->n_axes == 2)
+				km_fail(scene->env, KM_ERROR_PARAMETER, NULL, "a 3d chart needs three axes");
+			km_draw_3d(&figure);
+			break;
+		case KM_CHART_ELBOW:
+			draw_curve(&figure, km_draw_elbow);
+			break;
+		case KM_CHART_SILHOUETTE:
+			draw_curve(&figure, km_draw_silhouette);
+			break;
+		case KM_CHART_PROFILE:
+			km_draw_heat_map(&figure);
+			break;
+		case KM_CHART_SIZES:
+			km_draw_sizes(&figure);
+			break;
+	}
+	return out.chars;
+}

@@ -1,0 +1,32 @@
+/*
+ * Pictures of a model as SVG, and a page of them as HTML.
+ *
+ * The output is ASCII, holds no script, refers to nothing outside itself, and has a size that
+ * depends on the plan's max_points, not on the rows.
+ */
+#ifndef KM_REPORT_H
+#define KM_REPORT_H
+
+#include "core/data/store.h"
+#include "core/model/model.h"
+
+typedef struct KmScene
+{
+	KmEnv *env;
+	const KmModel *model;
+	const KmPlan *plan;
+	KmStore *store; /* sealed raw rows with some weight; or NULL, to show the model alone */
+	/* Converts the model's names, and the plan's title. */
+	const char *(*to_utf8)(const char *text);
+} KmScene;
+
+static inline bool
+km_chart_shows_rows(KmChart chart)
+{
+	return chart != KM_CHART_PROFILE && chart != KM_CHART_SIZES;
+}
+
+extern char *km_plot(const KmScene *scene);
+extern char *km_report(const KmScene *scene);
+
+#endif

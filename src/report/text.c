@@ -1,0 +1,240 @@
+#include "report/text.h"
+
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+
+#define REPLACEMENT 0xFFFD
+#define ELLIPSIS 0x2026
+#define DAY 86400.0
+
+void
+km_write(KmText *text, const char *format, ...)
+{
+	for (;;)
+	{
+		size_t room = text->capacity - text->length;
+		va_list arguments;
+		size_t needed;
+		char *larger;
+
+		va_start(arguments, format);
+		needed = vsnprintf(room > 0 ? text->chars + text->length : NULL, room, format, arguments);
+		va_end(arguments);
+		if (needed < room)
+		{
+			text->length += needed;
+			return;
+		}
+		text->capacity = 2 * (text->length + needed) + 32;
+		larger = km_alloc(text->env, text->capacity);
+		if (text->length > 0)
+			memcpy(larger, text->chars, text->length);
+		km_free(text->env, text->chars);
+		text->chars = larger;
+	}
+}
+
+/* What XML forbids, and what is not UTF-8, reads as the replacement character. */
+static uint32_t
+next_letter(const char **utf8)
+{
+	uint32_t letter = (unsigned char) *(*utf8)++;
+	int n_more = letter >= 0xF0 ? 3 : letter >= 0xE0 ? 2 : letter >= 0xC0 ? 1 : 0;
+
+	if (n_more > 0)
+		letter &= 0x3FU >> n_more;
+	for (; n_more > 0 && (**utf8 & 0xC0) == 0x80; n_more--)
+		letter = letter << 6 | (*(*utf8)++ & 0x3F);
+	if (letter == '\t' || letter == '\n' || letter == '\r')
+		return ' ';
+	if (n_more > 0 || letter < ' ' || (letter >= 0x7F && letter < 0xA0) ||
+		(letter >= 0xD800 && letter < 0xE000) || (letter | 1) == 0xFFFF || letter > 0x10FFFF)
+		return REPLACEMENT;
+	return letter;
+}
+
+static int
+letter_width(uint32_t letter)
+{
+	return letter >= 0x2E80 ? 2 : 1;
+}
+
+int
+km_text_width(const char *utf8)
+{
+	int width = 0;
+
+	while (*utf8 != '\0')
+		width += letter_width(next_letter(&utf8));
+	return width;
+}
+
+static void
+write_letter(KmText *text, uint32_t letter)
+{
+	if (letter == '<')
+		km_write(text, "&lt;");
+	else if (letter == '>')
+		km_write(text, "&gt;");
+	else if (letter == '&')
+		km_write(text, "&amp;");
+	else if (letter == '"' || letter == '\'' || letter > '~')
+		km_write(text, "&#%u;", letter);
+	else
+		km_write(text, "%c", (char) letter);
+}
+
+void
+km_write_escaped(KmText *text, const char *utf8, int max_width)
+{
+	bool fits = km_text_width(utf8) <= max_width;
+	int width = 0;
+
+	while (*utf8 != '\0')
+	{
+		uint32_t letter = next_letter(&utf8);
+
+		width += letter_width(letter);
+		if (!fits && width >= max_width)
+			break;
+		write_letter(text, letter);
+	}
+	if (!fits)
+		write_letter(text, ELLIPSIS);
+}
+
+static KmWord word_of(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+static KmWord
+word_of(const char *format, ...)
+{
+	KmWord word;
+	va_list arguments;
+
+	va_start(arguments, format);
+	(void) vsnprintf(word.text, sizeof(word.text), format, arguments);
+	va_end(arguments);
+	return word;
+}
+
+/* "value" is below 1e19 in size, and "decimals" at most 9. */
+static KmWord
+grouped(double value, int decimals, const char *suffix)
+{
+	KmWord plain = word_of("%.*f", decimals, fabs(value));
+	int n_whole = (int) strcspn(plain.text, ".");
+	char whole[32];
+	int length = 0;
+
+	if (value < 0 && strpbrk(plain.text, "123456789") != NULL)
+		whole[length++] = '-';
+	for (int i = 0; i < n_whole; i++)
+	{
+		if (i > 0 && (n_whole - i) % 3 == 0)
+			whole[length++] = ',';
+		whole[length++] = plain.text[i];
+	}
+	return word_of("%.*s%s%s", length, whole, plain.text + n_whole, suffix);
+}
+
+KmWord
+km_precise_word(double value, double step, double largest)
+{
+	static const char *const suffixes[] = {"", "k", "M", "B", "T"};
+	int thousands = 0;
+	int decimals;
+
+	if (value == 0)
+		return word_of("0");
+	if (largest >= 1e15 || largest < 1e-4 || step < 1e-9)
+		return word_of("%.*g", (int) KM_CLAMP(log10(largest / step) + 1, 1, 15), value);
+	/* A unit that would need many decimals is no help. */
+	while (largest >= 1e4 && largest >= pow(1000, thousands + 1) &&
+		   step >= pow(1000, thousands + 1) / 100)
+		thousands++;
+	decimals = (int) ceil(-log10(step / pow(1000, thousands)) - 1e-9);
+	return grouped(value / pow(1000, thousands), KM_MAX(decimals, 0), suffixes[thousands]);
+}
+
+static double
+third_digit(double value)
+{
+	return pow(10, floor(log10(fabs(value))) - 2);
+}
+
+KmWord
+km_number_word(double value)
+{
+	if (!isfinite(value))
+		return word_of("n/a");
+	return km_precise_word(value, third_digit(value), fabs(value));
+}
+
+KmWord
+km_count_word(int64_t count)
+{
+	return grouped((double) count, 0, "");
+}
+
+KmWord
+km_percent_word(double share)
+{
+	double percent = 100 * share;
+
+	if (percent > 0 && percent < 0.1)
+		return word_of("%.1g%%", percent);
+	return word_of("%.*f%%", percent >= 0.1 && percent < 9.95 ? 1 : 0, fmax(percent, 0) + 0.0);
+}
+
+KmWord
+km_time_word(double seconds, double step)
+{
+	time_t time = (time_t) KM_CLAMP(floor(seconds + 0.5), -1e15, 1e15);
+	struct tm parts;
+	KmWord date;
+
+	if (gmtime_r(&time, &parts) == NULL)
+		return km_number_word(seconds);
+	if (step >= 365 * DAY)
+		return word_of("%d", parts.tm_year + 1900);
+	date = word_of("%d-%02d-%02d", parts.tm_year + 1900, parts.tm_mon + 1, parts.tm_mday);
+	if (step >= DAY)
+		return date;
+	if (step >= 60)
+		return word_of("%s %02d:%02d", date.text, parts.tm_hour, parts.tm_min);
+	return word_of("%02d:%02d:%02d", parts.tm_hour, parts.tm_min, parts.tm_sec);
+}
+
+static KmWord
+duration_word(double seconds)
+{
+	if (fabs(seconds) >= 2 * DAY)
+		return word_of("%s d", km_number_word(seconds / DAY).text);
+	if (fabs(seconds) >= 7200)
+		return word_of("%s h", km_number_word(seconds / 3600).text);
+	if (fabs(seconds) >= 120)
+		return word_of("%s min", km_number_word(seconds / 60).text);
+	return word_of("%s s", km_number_word(seconds).text);
+}
+
+KmWord
+km_value_word(KmFeatureKind kind, double value, double spread)
+{
+	double step = third_digit(value);
+
+	if (kind == KM_FEATURE_CATEGORY || kind == KM_FEATURE_BOOLEAN)
+		return word_of("%.0f%%", fabs(100 * value));
+	if (kind == KM_FEATURE_TIME)
+		return km_time_word(value, fmin(spread, DAY));
+	if (kind == KM_FEATURE_INTERVAL)
+		return duration_word(value);
+	if (!isfinite(value))
+		return km_number_word(value);
+	/* Show the digits that differ between clusters, and none that are mere noise. */
+	if (spread > 0)
+		step = KM_CLAMP(step, third_digit(spread) / 10, third_digit(spread) * 10);
+	return km_precise_word(fabs(value) < step / 2 ? 0 : value, step, fabs(value));
+}
