@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "core/base/random.h"
+#include "core/prepare/prepare.h"
 
 /* What is known of each row of a store. */
 typedef struct Measures
@@ -14,6 +15,12 @@ typedef struct Measures
 	int width;        /* of a point; 0 if no hash is needed */
 } Measures;
 
+static bool
+has_stats(KmQuestion question)
+{
+	return question == KM_ASK_PASS || question == KM_ASK_ENCODED_SUMS;
+}
+
 KmAnswer *
 km_answer_create(KmEnv *env, const KmRequest *request)
 {
@@ -21,10 +28,14 @@ km_answer_create(KmEnv *env, const KmRequest *request)
 
 	answer->env = env;
 	answer->question = request->question;
-	if (request->question == KM_ASK_PASS)
+	if (has_stats(request->question))
 	{
+		const KmSpace *space = request->space;
+		int dims = request->question == KM_ASK_PASS ? space->dims : space->encoded_width;
+
 		answer->k = request->centers->k;
-		answer->stats = km_stats_create(env, answer->k, request->space->dims);
+		km_check_shape(env, answer->k, dims);
+		answer->stats = km_stats_create(env, answer->k, dims);
 		km_stats_clear(answer->stats, answer->k);
 	}
 	else if (request->question == KM_ASK_SUMMARY)
@@ -148,13 +159,30 @@ add_row_by_row(KmAnswer *answer, const KmRequest *request, const KmRows *rows)
 }
 
 static void
+add_encoded_sums(KmStats *sums, const KmCenters *centers, const KmRows *rows, const double *weights)
+{
+	double *means = km_encoded_means(rows, centers);
+
+	for (int i = 0; i < sums->k; i++)
+	{
+		sums->weight[i] += weights[i];
+		for (size_t cell = (size_t) i * sums->dims; cell < (size_t) (i + 1) * sums->dims; cell++)
+			sums->pull[cell] += weights[i] * means[cell];
+	}
+	km_free(sums->env, means);
+}
+
+static void
 add_pass(KmAnswer *answer, const KmCenters *centers, const KmRows *rows)
 {
 	KmData *data = km_local_data(rows);
 	KmStats *stats = km_stats_create(answer->env, centers->capacity, centers->dims);
 
 	data->ops->pass(data, centers, stats);
-	km_stats_merge(answer->stats, stats);
+	if (answer->question == KM_ASK_PASS)
+		km_stats_merge(answer->stats, stats);
+	else
+		add_encoded_sums(answer->stats, centers, rows, stats->weight);
 	km_stats_free(stats);
 	data->ops->free(data);
 }
@@ -165,7 +193,7 @@ km_answer_add(KmAnswer *answer, const KmRequest *request, KmStore *store)
 	/* Without centres nothing needs the points. */
 	KmRows *rows = km_rows_create(store, request->centers != NULL ? request->space : NULL);
 
-	if (request->question == KM_ASK_PASS)
+	if (has_stats(request->question))
 		add_pass(answer, request->centers, rows);
 	else
 		add_row_by_row(answer, request, rows);
@@ -182,7 +210,7 @@ km_answer_merge(KmAnswer *answer, const KmAnswer *other)
 		km_fail(answer->env, KM_ERROR_DAMAGED, NULL,
 				"the aggregate states answer different requests");
 
-	if (answer->question == KM_ASK_PASS)
+	if (has_stats(answer->question))
 		km_stats_merge(answer->stats, other->stats);
 	else if (answer->question == KM_ASK_SUMMARY)
 		for (int i = 0; i < answer->k; i++)
@@ -229,7 +257,7 @@ km_answer_visit(KmCodec *codec, KmAnswer *answer)
 	}
 
 	km_visit_int(codec, "k", &answer->k, 1, KM_MAX_K);
-	if (answer->question == KM_ASK_PASS)
+	if (has_stats(answer->question))
 	{
 		visit_stats(codec, answer);
 		return;

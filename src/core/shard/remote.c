@@ -87,6 +87,24 @@ km_remote_sample(const KmRemote *remote, const KmSpace *space, int64_t n_rows, u
 	return store_of_sample(remote, ask(remote, &request));
 }
 
+double *
+km_remote_encoded_means(const KmRemote *remote, const KmSpace *space, const KmCenters *centers)
+{
+	KmAnswer *answer =
+		ask(remote, &(KmRequest){KM_ASK_ENCODED_SUMS, .space = space, .centers = centers});
+	const KmStats *sums = answer->stats;
+	double *means = KM_NEW(remote->env, double, (size_t) sums->k * sums->dims);
+
+	for (size_t cell = 0; cell < (size_t) sums->k * sums->dims; cell++)
+	{
+		double weight = sums->weight[cell / sums->dims];
+
+		means[cell] = weight > 0 ? sums->pull[cell] / weight : space->mean[cell % sums->dims];
+	}
+	km_answer_free(answer);
+	return means;
+}
+
 static KmRows *
 rows_of_store(KmStore *store, const KmSpace *space)
 {

@@ -12,6 +12,7 @@
 typedef enum KmQuestion
 {
 	KM_ASK_PASS,
+	KM_ASK_ENCODED_SUMS, /* statistics whose pull is the weighted sum of encoded rows */
 	KM_ASK_SUMMARY,
 	KM_ASK_SAMPLE,  /* raw rows */
 	KM_ASK_FARTHEST /* points */

@@ -226,5 +226,8 @@ shards_fit(const Shards *shards, const KmPlan *plan)
 		km_store_free(sample);
 	model = km_fit_data(env, plan, space, data);
 	data->ops->free(data);
+	if (space->shape == KM_SPACE_PROJECTED)
+		model->encoded_means =
+			km_remote_encoded_means(&shards->remote, space, km_model_centers(env, model));
 	return model;
 }
