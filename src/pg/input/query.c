@@ -96,9 +96,12 @@ feature_names(const SourceSpec *spec)
 		return spec->features;
 	for (int i = 0; i < spec->space->layout.n_features; i++)
 	{
-		if (spec->space->layout.features[i].name == NULL)
+		char *name = spec->space->layout.features[i].name;
+
+		/* Columns that shared a name, such as ?column?, can be told apart only by position. */
+		if (name == NULL || km_layout_find(&spec->space->layout, name) != i)
 			return NIL;
-		names = lappend(names, spec->space->layout.features[i].name);
+		names = lappend(names, name);
 	}
 	return names;
 }

@@ -1,0 +1,324 @@
+"""Training over a coordinator and three shard servers, with postgres_fdw and with Citus."""
+
+import json
+import re
+import threading
+from types import SimpleNamespace
+
+import psycopg
+import pytest
+
+from shards import Citus, ForeignPartitions, Relay
+
+COLUMNS = "x real, y float8, w real, size size_class, city text, v real[], hole real"
+# Six blobs: three on the large shard, two on the middle one, and a far one on the small shard.
+ROWS = """
+    SELECT part, 10 * blob + 2 * sin(i * 1.7), 100 * (blob %% 2) + 20 * cos(i * 2.3), 1 + i %% 3,
+           (ARRAY['small', 'large'])[1 + blob %% 2]::size_class, 'city ' || 9 - blob,
+           CASE WHEN blob > 2 THEN ARRAY[blob, sin(i), 1] END::real[],
+           CASE WHEN i %% 10 > 0 THEN blob END
+    FROM (VALUES (%s::int, 30000, 0, 3), (%s, 3000, 3, 2), (%s, 30, 15, 1)) s (part, n, first, blobs),
+         generate_series(1, n * %s) i, LATERAL (SELECT first + i %% blobs AS blob) b
+"""
+N_ROWS = 33030
+
+
+def load(cluster, table, scale=1):
+    cluster.engine.create_table(table, COLUMNS)
+    cluster.conn.execute(f"INSERT INTO {table} {ROWS}", [*cluster.engine.keys, scale])
+
+
+def start_cluster(start_server, engine, settings):
+    coordinator, *shards = servers = [start_server(settings) for _ in range(4)]
+    for server in servers if engine is Citus else []:
+        server.configure({"citus.local_hostname": server.host})
+        server.run("pg_ctl", "reload", "-D", server.data)
+    cluster = SimpleNamespace(conn=coordinator.connect(), shards=shards, notices=[])
+    cluster.relays = [Relay(shard) for shard in shards]
+    cluster.conn.execute("CREATE EXTENSION kmeans")
+    cluster.engine = engine(cluster.conn, shards, [relay.host for relay in cluster.relays])
+    cluster.engine.create_type("CREATE TYPE size_class AS ENUM ('small', 'large')")
+    load(cluster, "sharded")
+    cluster.conn.execute("CREATE TABLE whole AS TABLE sharded")
+    cluster.conn.add_notice_handler(
+        lambda notice: cluster.notices.append(f"{notice.message_primary}: {notice.message_detail}")
+    )
+    return cluster
+
+
+@pytest.fixture(scope="module")
+def fdw_cluster(start_server):
+    return start_cluster(start_server, ForeignPartitions, {})
+
+
+@pytest.fixture(scope="module")
+def citus_cluster(start_server, require_extension):
+    require_extension("citus")
+    return start_cluster(start_server, Citus, {"shared_preload_libraries": "citus"})
+
+
+def refreshed(cluster):
+    cluster.notices.clear()
+    for relay in cluster.relays:
+        relay.on_receive = lambda _: None
+    return cluster
+
+
+@pytest.fixture(params=["fdw_cluster", "citus_cluster"])
+def cluster(request):
+    return refreshed(request.getfixturevalue(request.param))
+
+
+@pytest.fixture
+def fdw(fdw_cluster):
+    """Whatever the test does on the coordinator is undone."""
+    with fdw_cluster.conn.transaction(force_rollback=True):
+        yield refreshed(fdw_cluster)
+
+
+def value(cluster, query, *parameters):
+    return cluster.conn.execute(query, parameters or None).fetchone()[0]
+
+
+def fit(cluster, source, features=None, options=None, weight=None, k=6):
+    query = "SELECT kmeans.fit(%s, %s, %s, %s, %s)::text"
+    return value(cluster, query, source, k, features, json.dumps(options or {}), weight)
+
+
+def clusters(cluster, model, columns="size, weight, inertia, radius, center"):
+    query = f"SELECT {columns} FROM kmeans.centers(%s::kmeans.model) ORDER BY round(center[1])"
+    rows = cluster.conn.execute(query, [model]).fetchall()
+    return [cell for row in rows for c in row for cell in (c if isinstance(c, list) else [c])]
+
+
+def reasons_for_fetching(cluster):
+    return [notice for notice in cluster.notices if notice.startswith("fetching all rows")]
+
+
+def bytes_sent(cluster, work):
+    before = sum(relay.bytes_sent for relay in cluster.relays)
+    work()
+    return sum(relay.bytes_sent for relay in cluster.relays) - before
+
+
+@pytest.mark.parametrize(
+    ("features", "options", "weight"),
+    [
+        (["x", "y"], {}, None),
+        (["x", "y"], {"algorithm": "lloyd", "n_init": 3}, "w"),
+        (["x", "y"], {"algorithm": "minibatch"}, None),
+        (["x", "y", "size", "city"], {"scale": "minmax"}, "w"),
+        (["x", "hole"], {"transform": {"hole": "sqrt"}}, None),
+        (["x", "y", "v", "hole"], {"missing": "impute"}, None),
+        (["x", "y", "hole"], {"pca": 3}, None),
+        (["v"], {"metric": "cosine", "effort": "high"}, None),
+    ],
+)
+def test_model_is_as_good_as_one_servers(cluster, features, options, weight):
+    model = fit(cluster, "sharded", features, options, weight)
+    assert not reasons_for_fetching(cluster)
+    skipped = list(cluster.notices)
+    cluster.notices.clear()
+    local = fit(cluster, "whole", features, options, weight)
+    assert skipped == cluster.notices
+    assert sum(clusters(cluster, model, "inertia")) == pytest.approx(
+        sum(clusters(cluster, local, "inertia")), rel=0.005
+    )
+
+    counted = cluster.conn.execute(
+        f"""
+        SELECT id, count(*), sum({weight or 1}) FROM whole, kmeans.predict(%s::kmeans.model, whole) id
+        WHERE id IS NOT NULL GROUP BY id ORDER BY id
+        """,
+        [model],
+    ).fetchall()
+    query = "SELECT cluster_id, size, weight FROM kmeans.centers(%s::kmeans.model) ORDER BY 1"
+    assert cluster.conn.execute(query, [model]).fetchall() == counted
+
+
+@pytest.mark.parametrize("options", [{}, {"pca": 2}, {"missing": "impute"}])
+def test_statistics_are_those_of_all_rows(cluster, options):
+    """The blobs are far enough apart that both runs end on the same clusters."""
+    features = ["x", "y", "city"] if "missing" in options else ["x", "y"]
+    model, local = (fit(cluster, table, features, options, "w") for table in ("sharded", "whole"))
+    assert clusters(cluster, model) == pytest.approx(clusters(cluster, local), rel=1e-4, abs=1e-9)
+
+    query = "SELECT avg((kmeans.anomaly_score(%s::kmeans.model, whole) > 1)::int) FROM whole"
+    assert float(value(cluster, query, model)) == pytest.approx(0.01, abs=0.005)
+    assert fit(cluster, "sharded", features, options, "w") == model
+
+
+def test_robust_scale_comes_from_a_sample(cluster):
+    model = fit(cluster, "sharded", ["x", "y"], {"scale": "robust"})
+    assert clusters(cluster, model, "size") == [10000, 10000, 10000, 1500, 1500, 30]
+    assert not reasons_for_fetching(cluster)
+
+
+def test_fewer_distinct_points_than_k(cluster):
+    model = fit(cluster, "SELECT hole FROM sharded WHERE hole IS NOT NULL", k=9)
+    assert clusters(cluster, model, "center") == pytest.approx([0, 1, 2, 3, 4, 15], abs=1e-9)
+    assert not reasons_for_fetching(cluster)
+
+
+def test_train_update_and_evaluate(cluster):
+    sizes = "SELECT array_agg(size ORDER BY cluster_id) FROM kmeans.centers('blobs')"
+    for _ in range(2):
+        assert value(cluster, "SELECT n_rows FROM kmeans.train('blobs', 'sharded', 6, '{x,y}')") == N_ROWS
+        assert value(cluster, sizes) == [10000, 10000, 10000, 1500, 1500, 30]
+    cluster.conn.execute("SELECT kmeans.update('blobs', 'SELECT x, y FROM sharded WHERE x > 25; -- new')")
+    assert value(cluster, sizes) == [10000, 10000, 10000, 3000, 3000, 60]
+
+    query = "SELECT n_rows, inertia, calinski_harabasz, silhouette FROM kmeans.evaluate('blobs', %s)"
+    scores, local = (cluster.conn.execute(query, [t]).fetchone() for t in ("sharded", "whole"))
+    assert scores[:3] == pytest.approx(local[:3], rel=1e-9)
+    assert scores[3] == pytest.approx(local[3], abs=0.01)
+    assert not reasons_for_fetching(cluster)
+    cluster.conn.execute("DROP TABLE blobs")
+
+
+def test_bytes_do_not_grow_with_the_rows(cluster):
+    load(cluster, "tenfold", 10)
+    few = bytes_sent(cluster, lambda: fit(cluster, "sharded", ["x", "y"]))
+    many = bytes_sent(cluster, lambda: fit(cluster, "tenfold", ["x", "y"]))
+    fetched = bytes_sent(cluster, lambda: cluster.conn.execute("SELECT x, y FROM sharded"))
+    assert many < 1.05 * few
+    assert many < fetched
+
+
+def test_shards_work_at_the_same_time(cluster):
+    """No shard hears that it should start until all three have been told."""
+    barrier = threading.Barrier(3, timeout=20)
+    rounds = []
+    for relay in cluster.relays:
+        relay.on_receive = lambda data: (
+            cluster.engine.start_signal in data and rounds.append(barrier.wait())
+        )
+    cluster.conn.execute("SET statement_timeout = '30s'")
+    fit(cluster, "sharded", ["x", "y"])
+    assert 3 <= rounds.count(0) <= 8
+
+
+def test_predict_runs_on_the_shards(cluster):
+    model = fit(cluster, "whole", ["x", "y"])
+    query = "SELECT count(*) FROM sharded WHERE kmeans.predict(%s::kmeans.model, x, y) = 6"
+    assert bytes_sent(cluster, lambda: value(cluster, query, model)) < 5000
+    assert value(cluster, query, model) == 30
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "reason"),
+    [
+        ("SELECT x, y FROM sharded", {"metric": "manhattan"}, "variant"),
+        ("SELECT x, y FROM sharded ORDER BY x", {}, "does more than filter"),
+        ("SELECT x, y FROM sharded WHERE random() < 2", {}, "volatile"),
+    ],
+)
+def test_rows_are_fetched_when_they_must_be(cluster, source, options, reason):
+    assert sum(clusters(cluster, fit(cluster, source, None, options), "size")) == N_ROWS
+    (notice,) = reasons_for_fetching(cluster)
+    assert reason in notice
+
+
+def test_bad_value_on_a_shard_is_named(cluster):
+    with pytest.raises(psycopg.DataError, match='"x"'):
+        fit(cluster, "sharded", ["x"], {"transform": {"x": "sqrt"}})
+    with pytest.raises(psycopg.errors.NoDataFound):
+        fit(cluster, "SELECT x FROM sharded WHERE y > 1000")
+
+
+def test_shard_that_stops_leaves_the_previous_version(cluster):
+    train = "SELECT version FROM kmeans.train('nightly', 'sharded', 6, '{x,y}')"
+    assert value(cluster, train) == 1
+    starts = []
+
+    def stop_in_third_round(data):
+        if cluster.engine.start_signal in data:
+            starts.append(data)
+            if len(starts) == 3:
+                cluster.shards[1].stop("immediate")
+
+    cluster.relays[1].on_receive = stop_in_third_round
+    with pytest.raises(psycopg.OperationalError, match="a shard of the source stopped answering"):
+        value(cluster, train)
+    cluster.shards[1].start()
+    assert value(cluster, "SELECT array_agg(version) FROM nightly WHERE is_current") == [1]
+    assert value(cluster, train) == 2
+
+
+def test_local_and_empty_partitions_mix_in(fdw):
+    fdw.conn.execute("""
+        CREATE TABLE here PARTITION OF sharded FOR VALUES IN (7);
+        CREATE TABLE nothing PARTITION OF sharded FOR VALUES IN (8);
+        INSERT INTO sharded (part, x, y) SELECT 7, -100, i % 2 FROM generate_series(1, 500) i;
+        DELETE FROM sharded WHERE part = 2;
+        ANALYZE sharded_2;
+    """)
+    model = fit(fdw, "sharded", ["x", "y"])
+    assert clusters(fdw, model, "size") == [500, 10000, 10000, 10000, 1500, 1500]
+    assert not reasons_for_fetching(fdw)
+
+
+def test_privileges_and_row_security_are_the_parents(fdw):
+    fdw.conn.execute("""
+        CREATE TABLE here PARTITION OF sharded FOR VALUES IN (7);
+        INSERT INTO sharded (part, x, y) VALUES (7, 30, 0), (7, -30, 0);
+        CREATE ROLE analyst;
+        GRANT SELECT (x, y) ON sharded TO analyst;
+        ALTER TABLE sharded ENABLE ROW LEVEL SECURITY;
+        CREATE POLICY east ON sharded USING (x > 25);
+        SET LOCAL ROLE analyst;
+    """)
+    assert clusters(fdw, fit(fdw, "sharded", ["x", "y"], k=1), "size") == [3031]
+    assert not reasons_for_fetching(fdw)
+    with pytest.raises(psycopg.errors.InsufficientPrivilege):
+        fit(fdw, "sharded", ["x", "w"])
+
+
+def test_server_that_does_not_list_the_extension(fdw):
+    fdw.conn.execute("ALTER SERVER shard_1 OPTIONS (DROP extensions)")
+    assert clusters(fdw, fit(fdw, "sharded", ["x"], k=1), "size") == [N_ROWS]
+    assert '"shard_1" does not list kmeans' in reasons_for_fetching(fdw)[0]
+
+
+def test_condition_that_stays_on_the_coordinator(fdw):
+    model = fit(fdw, "SELECT x FROM sharded WHERE x > 20 + length(current_user)", k=1)
+    assert clusters(fdw, model, "size") == [value(fdw, "SELECT count(*) FROM whole WHERE x > 28")]
+    assert "does not send" in reasons_for_fetching(fdw)[0]
+
+
+def test_shard_without_the_extension(fdw_cluster):
+    cluster = refreshed(fdw_cluster)
+    with cluster.shards[2].connect() as shard:
+        shard.execute("DROP EXTENSION kmeans")
+        model = fit(cluster, "sharded", ["x"], k=1)
+        shard.execute("CREATE EXTENSION kmeans")
+    assert clusters(cluster, model, "size") == [N_ROWS]
+    assert "could not run the extension" in reasons_for_fetching(cluster)[0]
+
+
+def test_damaged_state_is_refused(fdw_cluster):
+    """Takes a real request off the wire, and asks a shard directly."""
+    cluster = refreshed(fdw_cluster)
+    seen = []
+    cluster.relays[2].on_receive = seen.append
+    fit(cluster, "sharded", ["x", "y"])
+    requests = [bytes.fromhex(h.decode()) for h in re.findall(rb"\\x([0-9a-f]{20,})", b"".join(seen))]
+    assert len(requests) >= 4
+
+    with cluster.shards[2].connect() as shard:
+        ask = "SELECT kmeans.shard_answer(kmeans.shard_row(%s, x, y)) FROM sharded"
+        merge = "SELECT kmeans.shard_finish(kmeans.shard_combine(%s, %s))"
+        states = [shard.execute(ask, [request]).fetchone()[0] for request in requests]
+        for state in states:
+            shard.execute(merge, [state, state])
+            middle = len(state) // 2
+            flipped = state[:middle] + bytes([state[middle] ^ 1]) + state[middle + 1 :]
+            for damaged in (b"", state[:-1], state + b"\0", flipped):
+                with pytest.raises(psycopg.Error, match="aggregate state is damaged"):
+                    shard.execute(merge, [state, damaged])
+        with pytest.raises(psycopg.Error, match="different requests"):
+            shard.execute(merge, states[-2:])
+        with pytest.raises(psycopg.Error, match="request is damaged"):
+            shard.execute(ask, [requests[0][:-1]])
+        with pytest.raises(psycopg.errors.InvalidParameterValue, match="only together"):
+            shard.execute("SELECT kmeans.shard_answer(%s)", [requests[0]])
