@@ -6,6 +6,7 @@
 
 #include "pg/input/source.h"
 
+#include "nodes/parsenodes.h"
 #include "nodes/plannodes.h"
 
 #include "pg/input/reading.h"
