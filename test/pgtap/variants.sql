@@ -107,23 +107,23 @@ INSERT INTO variants VALUES
   ('{"algorithm": "kernel", "kernel": "polynomial"}'), ('{"algorithm": "spectral"}'),
   ('{"max_size": 1000}'), ('{"max_radius": 5}');
 
-SELECT is(centers_of(fit_line('{4}', 1, options)), '{4}', 'one row: ' || options) FROM variants;
-SELECT is(centers_of(fit_line('{4,4,4}', 2, options)), '{4}', 'one point: ' || options) FROM variants;
-SELECT is(sizes_of(fit_line('{1,2,3}', 50, options)), '{1,1,1}', 'k above the rows: ' || options)
+SELECT is(centers_of(fit_line('{4}', 1, options)), '{4}', 'one row: ' || options::text) FROM variants;
+SELECT is(centers_of(fit_line('{4,4,4}', 2, options)), '{4}', 'one point: ' || options::text) FROM variants;
+SELECT is(sizes_of(fit_line('{1,2,3}', 50, options)), '{1,1,1}', 'k above the rows: ' || options::text)
 FROM variants;
 SELECT is(sizes_of(fit_line(array_fill(0::float8, '{997}') || '{10,20,30}', 4, options)),
-          '{997,1,1,1}', 'heavy duplicates: ' || options)
+          '{997,1,1,1}', 'heavy duplicates: ' || options::text)
 FROM variants;
 SELECT is(ARRAY(SELECT round(center - 1700000000) FROM unnest(centers_of(fit_line(
             ARRAY(SELECT 1700000000 + x FROM unnest('{0,1,2,20,21,22}'::float8[]) x), 2, options))) center),
-          '{1,21}', 'a large offset: ' || options)
+          '{1,21}', 'a large offset: ' || options::text)
 FROM variants;
 SELECT is(ARRAY(SELECT round(center) FROM unnest(centers_of(
             fit_line('{0,1,2,20,21,22,1e6}', 2, options, '{1,1,1,1,1,1,0}'))) center),
-          '{1,21}', 'a far row of no weight: ' || options)
+          '{1,21}', 'a far row of no weight: ' || options::text)
 FROM variants;
 SELECT ok(kmeans.distance(fit_line('{0,1,2,20,21,22}', 2, options), 1e99::float8) < 'Infinity',
-          'a very far point has a distance: ' || options)
+          'a very far point has a distance: ' || options::text)
 FROM variants;
 
 SELECT * FROM finish();

@@ -105,9 +105,9 @@ def test_preprocessing_applies(conn, options):
            FROM generate_series(1, 200) i"""
     )
     options = {**options, "missing": "impute", "feature_weights": {"wide": 0.5}}
-    query = """SELECT kmeans.adjusted_rand(truth, kmeans.predict(model, m))
+    query = """SELECT array_agg(ARRAY[truth, kmeans.predict(model, m)])
                FROM kmeans.fit('mixed', 2, '{narrow,wide,kind}', %s) model, mixed m"""
-    assert value(conn, query, Jsonb(options)) == pytest.approx(1)
+    assert adjusted_rand_score(*np.transpose(value(conn, query, Jsonb(options)))) == 1
 
 
 @pytest.mark.parametrize(("n_rows", "k", "dims"), [(100, 3, 2), (2000, 9, 2), (12000, 5, 6)])
