@@ -115,4 +115,27 @@ SELECT is((SELECT sum(kmeans.predict('corners', x, y)) FROM grid),
 SELECT unalike(plan_of($$SELECT kmeans.predict('corners', ARRAY[x, y]) FROM grid$$), '%ARRAY%',
 	'an array is not built just to be taken apart');
 
+-- The planner passes a whole row's columns in its place, wherever that means the same.
+CREATE TABLE places (id int PRIMARY KEY, gone int, y int, picture bytea, x int);
+INSERT INTO places VALUES (1, 0, 0, '', 0), (2, 0, 8, '', 6), (3, 0, NULL, '', 6);
+ALTER TABLE places DROP gone;
+CREATE VIEW some_places AS SELECT x, id, y FROM places;
+CREATE TABLE parts (x int, y int) PARTITION BY LIST (x);
+CREATE TABLE part (y int, x int);
+ALTER TABLE parts ATTACH PARTITION part DEFAULT;
+INSERT INTO parts VALUES (0, 20);
+SELECT FROM kmeans.train('filled', 'places', 1, '{x,y}', '{"missing": "impute", "scale": "none"}');
+
+SELECT unalike(plan_of($$SELECT kmeans.predict('corners', p) FROM places p$$), '%p.*%',
+	'a whole row is not built');
+SELECT results_eq(format($$SELECT kmeans.predict('corners', p) FROM %s ORDER BY 1$$, source),
+	'VALUES (1), (2), (NULL)', 'a row of ' || source)
+FROM unnest(ARRAY['places p', 'some_places p', '(SELECT y, x FROM places) p', 'places p GROUP BY p',
+	'places p GROUP BY 1', 'places p GROUP BY id', 'places p JOIN some_places USING (id)',
+	'unnest(ARRAY(SELECT q FROM places q)) p', '(places JOIN (VALUES (1)) v ON true) p']) source;
+SELECT is(kmeans.predict('corners', p), 3, 'a row of a partition with other columns') FROM parts p;
+SELECT results_eq($$
+	SELECT kmeans.distance('filled', p) FROM generate_series(3, 4) id LEFT JOIN places p USING (id)
+	ORDER BY id$$, 'VALUES (2::float8), (NULL)', 'a NULL row is not a row of NULLs');
+
 SELECT * FROM finish();

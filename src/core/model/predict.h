@@ -6,6 +6,9 @@
 
 #include "core/model/model.h"
 
+/* Up to here, scaling a row takes less time than calling the code for many rows. */
+#define KM_PREDICT_INLINE_DIMS 48
+
 /* Scratch space, and what follows from the model alone.  For one thread at a time. */
 typedef struct KmPredictor
 {
@@ -26,11 +29,16 @@ static inline const double *
 km_predictor_place(KmPredictor *predictor, const double *raw)
 {
 	const KmSpace *space = predictor->model->space;
+	double *point = predictor->point;
 
 	if (space->shape == KM_SPACE_IDENTITY)
 		return raw;
-	km_space_apply(space, raw, 1, predictor->space_scratch, predictor->point);
-	return predictor->point;
+	if (space->shape == KM_SPACE_DIAGONAL && space->dims <= KM_PREDICT_INLINE_DIMS)
+		for (int i = 0; i < space->dims; i++)
+			point[i] = (raw[i] - space->shift[i]) * space->factor[i];
+	else
+		km_space_apply(space, raw, 1, predictor->space_scratch, point);
+	return point;
 }
 
 /* The index of the point's centre. */

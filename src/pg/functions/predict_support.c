@@ -3,7 +3,7 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_class.h"
+#include "catalog/pg_collation.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
@@ -12,7 +12,10 @@
 #include "nodes/supportnodes.h"
 #include "optimizer/optimizer.h"
 #include "parser/parse_func.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/typcache.h"
 
 #include "pg/compat.h"
 #include "pg/input/value.h"
@@ -25,45 +28,136 @@
 #define SCALAR_COST 1
 #define VECTOR_COST 250
 
-static bool
-takes_point_list(Oid function)
+/* Returns a constant name[], and after it the values. */
+static List *
+with_names(List *names, List *values)
 {
-	return get_func_variadictype(function) == ANYOID;
+	Datum *datums = palloc(sizeof(Datum) * list_length(names));
+	ArrayType *array;
+
+	for (int i = 0; i < list_length(names); i++)
+		datums[i] = DirectFunctionCall1(namein, CStringGetDatum(strVal(list_nth(names, i))));
+	array = construct_array(datums, list_length(names), NAMEOID, NAMEDATALEN, false, TYPALIGN_CHAR);
+	return lcons(
+		makeConst(NAMEARRAYOID, -1, C_COLLATION_OID, -1, PointerGetDatum(array), false, false),
+		values);
 }
 
-/* The elements of ARRAY[a, b] or ROW(a, b), which mean the same as arguments of their own. */
+/* "row" is a whole-row Var or a RowExpr, of a named type. */
 static List *
-point_elements(Node *point)
+spread_typed_row(Node *row)
 {
+	TupleDesc columns = lookup_rowtype_tupdesc(exprType(row), -1);
+	List *names = NIL;
+	List *values = NIL;
+
+	for (int i = 0; i < columns->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(columns, i);
+		Var *field;
+
+		if (column->attisdropped)
+			continue;
+		names = lappend(names, makeString(pstrdup(NameStr(column->attname))));
+		if (IsA(row, RowExpr))
+		{
+			List *given = ((RowExpr *) row)->args;
+
+			/* A stored view may be older than the type's last columns. */
+			values = lappend(values, i < list_length(given)
+										 ? list_nth(given, i)
+										 : makeNullConst(column->atttypid, column->atttypmod,
+														 column->attcollation));
+			continue;
+		}
+		field = (Var *) copyObject(row);
+		field->varattno = field->varattnosyn = column->attnum;
+		field->vartype = column->atttypid;
+		field->vartypmod = column->atttypmod;
+		field->varcollid = column->attcollation;
+		values = lappend(values, field);
+	}
+	ReleaseTupleDesc(columns);
+	return with_names(names, values);
+}
+
+/*
+ * The columns cannot stand in for a row that is a grouping key, or for one that may itself be NULL:
+ * a model that fills in missing values tells that from a row of NULLs.
+ */
+static bool
+columns_can_replace(const Query *query, const Var *row)
+{
+	ListCell *cell;
+
+	if (row->varattno != InvalidAttrNumber || row->varlevelsup != 0 ||
+		query->returningList != NIL || get_typtype(row->vartype) != TYPTYPE_COMPOSITE)
+		return false;
+	foreach (cell, query->rtable)
+	{
+		RangeTblEntry *entry = lfirst(cell);
+
+		if (entry->rtekind == RTE_JOIN && entry->jointype != JOIN_INNER)
+			return false;
+	}
+	foreach (cell, query->groupClause)
+		if (exprType(get_sortgroupclause_expr(lfirst(cell), query->targetList)) == row->vartype)
+			return false;
+	return true;
+}
+
+static List *
+spread_row(RowExpr *row)
+{
+	if (row->row_typeid != RECORDOID)
+		return spread_typed_row((Node *) row);
+	if (row->row_format == COERCE_EXPLICIT_CALL)
+		return row->args;
+	/* Names such as f1 may be automatic ones, which the decoder has to judge. */
+	if (row->colnames == NIL || list_length(row->colnames) != list_length(row->args) ||
+		strcmp(strVal(linitial(row->colnames)), "f1") == 0)
+		return NIL;
+	return with_names(row->colnames, list_copy(row->args));
+}
+
+/* Arguments that mean the same as the point, or NIL. */
+static List *
+spread_point(PlannerInfo *root, const FuncExpr *call)
+{
+	Node *point = lsecond(call->args);
+
 	if (IsA(point, ArrayExpr))
 	{
 		ArrayExpr *array = (ArrayExpr *) point;
+		bool is_vector = !array->multidims && value_type(array->array_typeid).form == FORM_ARRAY;
 
-		if (!array->multidims && value_type(array->array_typeid).form == FORM_ARRAY)
-			return array->elements;
+		return is_vector ? array->elements : NIL;
 	}
 	if (IsA(point, RowExpr))
-	{
-		RowExpr *row = (RowExpr *) point;
-
-		if (row->row_typeid == RECORDOID && row->row_format == COERCE_EXPLICIT_CALL)
-			return row->args;
-	}
+		return spread_row((RowExpr *) point);
+	/* An immutable call may be in an index, whose copy is simplified without a query. */
+	if (IsA(point, Var) && root != NULL && root->parse != NULL &&
+		func_volatile(call->funcid) != PROVOLATILE_IMMUTABLE &&
+		columns_can_replace(root->parse, (Var *) point))
+		return spread_typed_row(point);
 	return NIL;
 }
 
-/* Building an array or a row costs more than the rest of a prediction. */
+/*
+ * Building an array or a row costs more than the rest of a prediction, and a whole row fetches
+ * every large value that it has.  So pass the parts instead.
+ */
 static bool
-spread_point(FuncExpr *call)
+pass_parts(PlannerInfo *root, FuncExpr *call)
 {
-	List *elements;
+	List *parts;
 
-	if (list_length(call->args) != 2 || !takes_point_list(call->funcid))
+	if (list_length(call->args) != 2 || get_func_variadictype(call->funcid) != ANYOID)
 		return false;
-	elements = point_elements(lsecond(call->args));
-	if (list_length(elements) < 2 || list_length(elements) >= FUNC_MAX_ARGS)
+	parts = spread_point(root, call);
+	if (list_length(parts) < 2 || list_length(parts) >= FUNC_MAX_ARGS)
 		return false;
-	call->args = lcons(linitial(call->args), list_copy(elements));
+	call->args = lcons(linitial(call->args), list_copy(parts));
 	call->funcvariadic = false;
 	return true;
 }
@@ -116,7 +210,7 @@ simplify(const SupportRequestSimplify *request)
 	bool is_spread;
 
 	*call = *request->fcall;
-	is_spread = spread_point(call);
+	is_spread = pass_parts(request->root, call);
 	return allow_parallel(request->root, call) || is_spread ? (Node *) call : NULL;
 }
 

@@ -1,233 +1,10 @@
 /*
- * Binding a decoder to its input, and deciding what becomes of each row.
+ * Reading a row, and deciding whether it is kept, skipped or an error.
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
-#include "nodes/primnodes.h"
-#include "utils/builtins.h"
-#include "utils/lsyscache.h"
-
 #include "core/formats/numbers.h"
-#include "pg/input/decoder_state.h"
-
-static DecoderState *
-create_state(void)
-{
-	DecoderState *state = palloc0(sizeof(DecoderState));
-
-	state->context = CurrentMemoryContext;
-	state->public.weight = 1;
-	return state;
-}
-
-Decoder *
-decoder_learning(KmPlan *plan)
-{
-	DecoderState *state = create_state();
-
-	state->plan = plan;
-	return &state->public;
-}
-
-Decoder *
-decoder_matching(const KmSpace *space)
-{
-	DecoderState *state = create_state();
-
-	state->space = space;
-	state->public.layout = space->layout;
-	prepare_features(state);
-	return &state->public;
-}
-
-static void
-refuse_type(const Column *column, int position, int n_columns)
-{
-	const char *label = column->name != NULL ? psprintf("feature \"%s\"", column->name)
-						: n_columns > 1      ? psprintf("feature %d", position + 1)
-											 : "the point";
-
-	ereport(
-		ERROR,
-		(errcode(ERRCODE_DATATYPE_MISMATCH),
-		 errmsg("%s has type %s, which cannot be clustered", label, format_type_be(column->type)),
-		 errhint("Cast it to a number, to an array of numbers, or to text for a category.")));
-}
-
-static void
-start_layout_from_fields(DecoderState *state, const Column *columns)
-{
-	const char **names = palloc(sizeof(char *) * state->n_fields);
-	ValueForm *forms = palloc(sizeof(ValueForm) * state->n_fields);
-
-	for (int i = 0; i < state->n_fields; i++)
-	{
-		names[i] = columns[i].name;
-		forms[i] = state->fields[i].type.form;
-	}
-	start_layout(state, names, forms, state->n_fields);
-	pfree(names);
-	pfree(forms);
-}
-
-static bool
-has_categories(const KmLayout *layout)
-{
-	for (int i = 0; i < layout->n_features; i++)
-		if (layout->features[i].kind == KM_FEATURE_CATEGORY)
-			return true;
-	return false;
-}
-
-void
-bind_fields(DecoderState *state, const Column *columns, int n_columns)
-{
-	const KmLayout *layout = &state->public.layout;
-	MemoryContext caller = MemoryContextSwitchTo(state->context);
-	bool are_plain = true;
-
-	if (state->fields != NULL)
-	{
-		pfree(state->fields);
-		pfree(state->values);
-	}
-	state->n_fields = n_columns;
-	state->fields = palloc(sizeof(Field) * n_columns);
-	state->values = palloc(sizeof(Value) * n_columns);
-	for (int i = 0; i < n_columns; i++)
-	{
-		Field *field = &state->fields[i];
-
-		*field = (Field){.type = value_type(columns[i].type), .index = columns[i].index};
-		if (field->type.form >= FORM_TEXT_ARRAY)
-			refuse_type(&columns[i], i, n_columns);
-		field->type.checks_srid = state->plan != NULL;
-		state->values[i].type = &field->type;
-		are_plain &= form_is_plain(field->type.form);
-	}
-	MemoryContextSwitchTo(caller);
-
-	if (layout->n_features == 0)
-		start_layout_from_fields(state, columns);
-	state->has_plain_cells = are_plain && n_columns == layout->width && !has_categories(layout);
-}
-
-void
-decoder_bind_columns(Decoder *decoder, const Column *columns, int n_columns)
-{
-	bind_fields((DecoderState *) decoder, columns, n_columns);
-}
-
-static void
-bind_point(DecoderState *state, Oid type, int index)
-{
-	ValueType point_type = value_type(type);
-	ValueForm form = point_type.form;
-	/* In training, text is a category: there is no model to say that it is anything else. */
-	bool may_hold_several = state->space != NULL && (form_is_text(form) || form == FORM_TEXT_ARRAY);
-
-	state->point_index = index;
-	if (form == FORM_UNSUPPORTED && type_is_rowtype(type))
-		state->input = INPUT_ROW;
-	else if (form_is_json(form) || may_hold_several)
-	{
-		state->input = INPUT_PACKED;
-		state->fields = MemoryContextAlloc(state->context, sizeof(Field));
-		state->fields[0] = (Field){.type = point_type, .index = index};
-	}
-	else
-		bind_fields(state, &(Column){NULL, type, index}, 1);
-}
-
-void
-decoder_bind_point(Decoder *decoder, Oid type)
-{
-	bind_point((DecoderState *) decoder, type, 0);
-}
-
-static Oid
-argument_type(FunctionCallInfo fcinfo, int argument)
-{
-	Oid type = get_fn_expr_argtype(fcinfo->flinfo, argument);
-
-	if (!OidIsValid(type))
-		ereport(ERROR, (errcode(ERRCODE_INDETERMINATE_DATATYPE),
-						errmsg("could not determine the type of the point")));
-	return type;
-}
-
-static bool
-argument_is_row_literal(FunctionCallInfo fcinfo, int argument)
-{
-	Node *call = fcinfo->flinfo->fn_expr;
-	Node *point = IsA(call, FuncExpr) ? list_nth(((FuncExpr *) call)->args, argument) : NULL;
-
-	return point != NULL && IsA(point, RowExpr) &&
-		   ((RowExpr *) point)->row_format == COERCE_EXPLICIT_CALL;
-}
-
-void
-decoder_bind_call(Decoder *decoder, FunctionCallInfo fcinfo, int first, int count)
-{
-	DecoderState *state = (DecoderState *) decoder;
-	Column columns[FUNC_MAX_ARGS];
-
-	if (count == 1)
-	{
-		bind_point(state, argument_type(fcinfo, first), first);
-		state->is_row_literal = argument_is_row_literal(fcinfo, first);
-		return;
-	}
-	for (int i = 0; i < count; i++)
-	{
-		bool is_feature = count == decoder->layout.n_features;
-
-		columns[i] = (Column){is_feature ? decoder->layout.features[i].name : NULL,
-							  argument_type(fcinfo, first + i), first + i};
-	}
-	bind_fields(state, columns, count);
-}
-
-static const char *
-weight_label(const DecoderState *state)
-{
-	return state->weight_name == NULL ? "the weight"
-									  : psprintf("weight column \"%s\"", state->weight_name);
-}
-
-void
-decoder_bind_weight(Decoder *decoder, Column column)
-{
-	DecoderState *state = (DecoderState *) decoder;
-
-	decoder->is_weighted = true;
-	state->weight = (Field){.type = value_type(column.type), .index = column.index};
-	if (column.name != NULL)
-		state->weight_name = MemoryContextStrdup(state->context, column.name);
-	if (state->weight.type.form > FORM_MONEY)
-		ereport(ERROR, (errcode(ERRCODE_DATATYPE_MISMATCH),
-						errmsg("%s has type %s, but must be a number", weight_label(state),
-							   format_type_be(column.type))));
-}
-
-bool
-decoder_is_plain(const Decoder *decoder)
-{
-	const DecoderState *state = (const DecoderState *) decoder;
-
-	if (state->input != INPUT_FIELDS || state->env != NULL ||
-		state->n_fields != decoder->layout.n_features || has_categories(&decoder->layout))
-		return false;
-	for (int i = 0; i < state->n_fields; i++)
-	{
-		const ValueType *type = &state->fields[i].type;
-
-		if (!form_is_plain(type->form == FORM_ARRAY ? type->element : type->form))
-			return false;
-	}
-	return true;
-}
+#include "pg/input/plain.h"
 
 static void
 refuse_size(const char *label, double number)
@@ -374,7 +151,6 @@ read_values(DecoderState *state, const Value *values, int n_values)
 					  km_number_kernels()->are_in_range(state->row, state->public.layout.width));
 }
 
-/* The two loops over plain cells are the whole cost of decoding most tables and calls. */
 const double *
 read_fields(DecoderState *state, const Datum *datums, const bool *nulls)
 {
@@ -382,19 +158,7 @@ read_fields(DecoderState *state, const Datum *datums, const bool *nulls)
 	int n_fields = state->n_fields;
 
 	if (state->has_plain_cells)
-	{
-		double *row = state->row;
-		bool is_in_range = true;
-
-		for (int i = 0; i < n_fields; i++)
-		{
-			int index = fields[i].index;
-
-			row[i] = nulls[index] ? NAN : plain_number(fields[i].type.form, datums[index]);
-			is_in_range &= cell_is_in_range(row[i]);
-		}
-		return accept_row(state, is_in_range);
-	}
+		return read_plain_cells(state, IN_ARRAYS, (FieldSource){.datums = datums, .nulls = nulls});
 	for (int i = 0; i < n_fields; i++)
 	{
 		state->values[i].datum = datums[fields[i].index];
@@ -419,32 +183,16 @@ const double *
 decoder_read_call(Decoder *decoder, FunctionCallInfo fcinfo)
 {
 	DecoderState *state = (DecoderState *) decoder;
-	const Field *fields = state->fields;
-	int n_fields = state->n_fields;
-	const NullableDatum *arguments;
 
 	if (state->input != INPUT_FIELDS)
 		return read_point(state, PG_GETARG_DATUM(state->point_index),
 						  PG_ARGISNULL(state->point_index));
-
-	arguments = &fcinfo->args[fields[0].index];
 	if (state->has_plain_cells)
+		return read_plain_cells(state, IN_ARGUMENTS, (FieldSource){.arguments = fcinfo->args});
+	for (int i = 0; i < state->n_fields; i++)
 	{
-		double *row = state->row;
-		bool is_in_range = true;
-
-		for (int i = 0; i < n_fields; i++)
-		{
-			row[i] =
-				arguments[i].isnull ? NAN : plain_number(fields[i].type.form, arguments[i].value);
-			is_in_range &= cell_is_in_range(row[i]);
-		}
-		return accept_row(state, is_in_range);
+		state->values[i].datum = PG_GETARG_DATUM(state->fields[i].index);
+		state->values[i].is_null = PG_ARGISNULL(state->fields[i].index);
 	}
-	for (int i = 0; i < n_fields; i++)
-	{
-		state->values[i].datum = arguments[i].value;
-		state->values[i].is_null = arguments[i].isnull;
-	}
-	return read_values(state, state->values, n_fields);
+	return read_values(state, state->values, state->n_fields);
 }

@@ -70,6 +70,7 @@ typedef struct DecoderState
 	int point_index;      /* of the one value, unless the input is fields */
 	bool is_row_literal;  /* the point is written as ROW(...) */
 	bool has_plain_cells; /* each field is a plain number, and one cell of the row */
+	ValueForm cell_form;  /* that of every field; FORM_UNSUPPORTED if they differ */
 	int n_fields;
 	Field *fields;
 	Value *values; /* one per field */
@@ -96,11 +97,15 @@ cell_is_in_range(double cell)
 	return fabs(cell) <= KM_MAX_MAGNITUDE;
 }
 
-/* decoder.c */
+/* bind.c */
 
 /* Takes the fields' types and places from the columns.  A learner's first fields are its features.
  */
 extern void bind_fields(DecoderState *state, const Column *columns, int n_columns);
+extern const char *weight_label(const DecoderState *state);
+
+/* decoder.c */
+
 /* Sets public.weight, which is NaN for a missing one. */
 extern void read_weight(DecoderState *state, const Datum *values, const bool *nulls);
 /* Each returns state->row, or NULL after counting the row as skipped. */
@@ -111,6 +116,8 @@ extern const double *skip_null_point(DecoderState *state);
 
 /* point.c */
 
+/* Binds the columns that the features name, or all in order if the features have no names. */
+extern void bind_named_fields(DecoderState *state, const Column *columns, int n_columns);
 extern const double *read_point(DecoderState *state, Datum point, bool is_null);
 
 /* features.c */

@@ -9,7 +9,7 @@
 #include "utils/builtins.h"
 
 #include "pg/compat.h"
-#include "pg/input/decoder_state.h"
+#include "pg/input/plain.h"
 
 static const Subject whole_point = {NULL};
 
@@ -95,6 +95,27 @@ row_is_anonymous(const DecoderState *state, const char *const *names, int n_name
 	return false;
 }
 
+void
+bind_named_fields(DecoderState *state, const Column *columns, int n_columns)
+{
+	const KmLayout *layout = &state->public.layout;
+	const char **names;
+	Column *matches;
+
+	if (!features_have_names(layout))
+	{
+		bind_fields(state, columns, n_columns);
+		return;
+	}
+	names = palloc(sizeof(char *) * n_columns);
+	matches = palloc(sizeof(Column) * layout->n_features);
+	for (int i = 0; i < n_columns; i++)
+		names[i] = columns[i].name;
+	for (int i = 0; i < layout->n_features; i++)
+		matches[i] = columns[find_field(layout, i, names, n_columns)];
+	bind_fields(state, matches, layout->n_features);
+}
+
 static void
 bind_attributes(DecoderState *state, TupleDesc row)
 {
@@ -103,20 +124,13 @@ bind_attributes(DecoderState *state, TupleDesc row)
 	const char **names = palloc(sizeof(char *) * row->natts);
 	int count = list_attributes(row, columns, names);
 
-	if (row_is_anonymous(state, names, count))
+	if (!row_is_anonymous(state, names, count))
 	{
-		for (int i = 0; i < count; i++)
-			columns[i].name = count == layout->n_features ? layout->features[i].name : NULL;
+		bind_named_fields(state, columns, count);
+		return;
 	}
-	else if (features_have_names(layout))
-	{
-		Column *matches = palloc(sizeof(Column) * layout->n_features);
-
-		for (int i = 0; i < layout->n_features; i++)
-			matches[i] = columns[find_field(layout, i, names, count)];
-		columns = matches;
-		count = layout->n_features;
-	}
+	for (int i = 0; i < count; i++)
+		columns[i].name = count == layout->n_features ? layout->features[i].name : NULL;
 	bind_fields(state, columns, count);
 }
 
@@ -180,18 +194,6 @@ bind_row_type(DecoderState *state, HeapTupleHeader row)
 	ReleaseTupleDesc(columns);
 }
 
-static inline double
-stored_number(ValueForm form, const char *place)
-{
-	if (form == FORM_FLOAT8)
-		return *(const float8 *) place;
-	if (form == FORM_FLOAT4)
-		return *(const float4 *) place;
-	if (form == FORM_INT4)
-		return *(const int32 *) place;
-	return form == FORM_INT8 ? (double) *(const int64 *) place : *(const int16 *) place;
-}
-
 static const double *
 read_row(DecoderState *state, HeapTupleHeader row)
 {
@@ -203,19 +205,8 @@ read_row(DecoderState *state, HeapTupleHeader row)
 
 	if (type->has_offsets && !HeapTupleHasNulls(&tuple) &&
 		(int) HeapTupleHeaderGetNatts(row) == type->columns->natts)
-	{
-		const char *data = (const char *) row + row->t_hoff;
-		const Field *fields = state->fields;
-		double *cells = state->row;
-		bool is_in_range = true;
-
-		for (int i = 0; i < state->n_fields; i++)
-		{
-			cells[i] = stored_number(fields[i].type.form, data + fields[i].offset);
-			is_in_range &= cell_is_in_range(cells[i]);
-		}
-		return accept_row(state, is_in_range);
-	}
+		return read_plain_cells(state, IN_TUPLE,
+								(FieldSource){.tuple = (char *) row + row->t_hoff});
 	heap_deform_tuple(&tuple, type->columns, type->datums, type->nulls);
 	return read_fields(state, type->datums, type->nulls);
 }

@@ -138,7 +138,7 @@ vector_open(Value value, Subject subject, OpenVector *vector)
 }
 
 static void
-read_plain_cells(const OpenVector *vector, double *cells)
+convert_cells(const OpenVector *vector, double *cells)
 {
 	if (vector->cell_form == FORM_FLOAT8)
 		memcpy(cells, vector->cells, sizeof(double) * vector->length);
@@ -202,7 +202,7 @@ void
 vector_read(const OpenVector *vector, Subject subject, double *cells)
 {
 	if (vector->cells != NULL)
-		read_plain_cells(vector, cells);
+		convert_cells(vector, cells);
 	else if (vector->value.type->form == FORM_ARRAY)
 		read_array_elements(vector, cells);
 	else if (vector->value.type->form == FORM_JSON_ARRAY)
