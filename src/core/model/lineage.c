@@ -9,8 +9,7 @@
 
 #define SAMPLE_ROWS_PER_CLUSTER 100
 #define MIN_SAMPLE_ROWS 10000
-#define MIN_SHARE 0.25
-#define MAX_PARTNERS 4 /* that can each have MIN_SHARE */
+#define MAX_PARTNERS 4 /* so each needs a quarter of the new cluster */
 #define TALLY_SLOTS 16
 
 /*
@@ -303,7 +302,7 @@ match_tallies(KmEnv *env, const Tally *tallies, int k, int old_k)
 		{
 			const Overlap *slot = &tallies[i].slots[j];
 
-			if (slot->weight >= MIN_SHARE * tallies[i].weight)
+			if (slot->weight * MAX_PARTNERS >= tallies[i].weight)
 				edges[n_edges++] = (KmEdge){slot->old_index, slot->votes};
 		}
 	}
