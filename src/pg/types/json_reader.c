@@ -7,7 +7,7 @@
 typedef struct Frame
 {
 	const JsonNode *container;
-	int n_taken; /* of its children */
+	int next; /* in a list */
 } Frame;
 
 typedef struct JsonReader
@@ -27,14 +27,14 @@ current_frame(KmCodec *codec)
 }
 
 /* The named field, or the list's next element; NULL if there is none. */
-static const JsonNode *
+static JsonNode *
 peek(KmCodec *codec, const char *name)
 {
 	const Frame *frame = current_frame(codec);
 	const JsonNode *container = frame->container;
 
 	if (container->kind == JSON_KIND_LIST)
-		return frame->n_taken < container->n_children ? &container->children[frame->n_taken] : NULL;
+		return frame->next < container->n_children ? &container->children[frame->next] : NULL;
 
 	for (int i = 0; i < container->n_children; i += 2)
 	{
@@ -47,12 +47,12 @@ peek(KmCodec *codec, const char *name)
 static const JsonNode *
 take_any(KmCodec *codec, const char *name)
 {
-	const JsonNode *node = peek(codec, name);
-	Frame *frame = current_frame(codec);
+	JsonNode *node = peek(codec, name);
 
 	if (node == NULL)
 		km_codec_reject(codec, name, "is missing");
-	frame->n_taken += frame->container->kind == JSON_KIND_OBJECT ? 2 : 1;
+	current_frame(codec)->next++;
+	node->is_taken = true;
 	return node;
 }
 
@@ -148,10 +148,13 @@ read_list(KmCodec *codec, const char *name, int64_t *count)
 static void
 read_end(KmCodec *codec)
 {
-	const Frame *frame = current_frame(codec);
+	const JsonNode *container = current_frame(codec)->container;
 
-	km_codec_require(codec, frame->n_taken == frame->container->n_children,
-					 "field, unknown or repeated");
+	for (int i = 0; container->kind == JSON_KIND_OBJECT && i < container->n_children; i += 2)
+	{
+		if (!container->children[i + 1].is_taken)
+			km_codec_reject(codec, container->children[i].text, "is unknown or repeated");
+	}
 	((JsonReader *) codec)->depth--;
 }
 

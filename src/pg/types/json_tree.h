@@ -22,7 +22,8 @@ typedef enum JsonKind
 
 typedef struct JsonNode
 {
-	JsonKind kind;
+	JsonKind kind : 8;
+	bool is_taken; /* for the tree's reader to set */
 	int n_children;
 	union
 	{

@@ -1,0 +1,169 @@
+"""A model is as private as its table, and a source is read with the caller's rights."""
+
+import os
+
+import psycopg
+import pytest
+
+READS = [
+    "SELECT kmeans.load('m')",
+    "SELECT kmeans.load('m', 1)",
+    "SELECT kmeans.predict('m', 1)",
+    "SELECT kmeans.predict('m'::regclass, 1)",
+    "SELECT kmeans.predict_name('m', 1)",
+    "SELECT kmeans.distance('m', 1)",
+    "SELECT kmeans.anomaly_score('m', 1)",
+    "SELECT kmeans.score('m', 1)",
+    "SELECT kmeans.nearest('m', 1, 1)",
+    "SELECT kmeans.explain('m', 1)",
+    "SELECT kmeans.centers('m')",
+    "SELECT kmeans.center('m', 1)",
+    "SELECT kmeans.compare('m', 'm')",
+    "SELECT kmeans.profile('m')",
+    "SELECT kmeans.describe('m')",
+    "SELECT kmeans.project('m', 1, 2)",
+    "SELECT kmeans.evaluate('m', 'SELECT 1 AS x')",
+    "SELECT kmeans.plot('m', 'SELECT 1 AS x')",
+    "SELECT kmeans.report('m', 'SELECT 1 AS x')",
+    "SELECT * FROM predicted",
+]
+WRITES = [
+    "SELECT kmeans.train('m', 'SELECT 1 AS x', 1)",
+    "SELECT kmeans.update('m', 'SELECT 1 AS x')",
+    "SELECT kmeans.save('m', kmeans.from_centers('{1}'))",
+    "SELECT kmeans.promote('m', 1)",
+    "SELECT kmeans.set_name('m', 1, 'mine')",
+]
+
+
+@pytest.fixture
+def role(conn):
+    name = f"reader_{os.getpid()}"
+    conn.execute(f"CREATE ROLE {name} LOGIN")
+    conn.execute("SELECT kmeans.train('m', 'SELECT unnest(ARRAY[0, 2, 10]) AS x', 2)")
+    conn.execute("CREATE VIEW predicted AS SELECT kmeans.predict('m', 1)")
+    conn.execute(f"GRANT SELECT ON predicted TO {name}")
+    yield name
+    conn.execute(f"ROLLBACK; RESET ROLE; DROP OWNED BY {name}; DROP ROLE {name}")
+
+
+def refused(conn, queries):
+    found = []
+    for query in queries:
+        try:
+            conn.execute(query, prepare=True)
+        except psycopg.errors.InsufficientPrivilege:
+            found.append(query)
+    return found
+
+
+def listed(conn):
+    return [name for (name,) in conn.execute("SELECT name FROM kmeans.models")]
+
+
+def test_select_lets_a_role_read_until_it_is_revoked(database, conn, role):
+    reader = database.connect(role)
+    conn.execute(f"GRANT SELECT ON m TO {role}")
+    assert refused(reader, READS + WRITES) == WRITES
+    assert listed(reader) == ["m"]
+
+    conn.execute(f"REVOKE SELECT ON m FROM {role}")
+    assert refused(reader, READS) == READS
+    assert listed(reader) == []
+
+
+def test_set_role_leaves_nothing_of_the_last_role(conn, role):
+    assert refused(conn, READS) == []
+    conn.execute(f"SET ROLE {role}")
+    assert refused(conn, READS) == READS
+    assert listed(conn) == []
+
+
+def test_writing_needs_select_too(database, conn, role):
+    conn.execute(f"GRANT INSERT, UPDATE, DELETE ON m TO {role}")
+    writer = database.connect(role)
+    assert refused(writer, WRITES) == WRITES
+    conn.execute(f"GRANT SELECT ON m TO {role}")
+    assert refused(writer, WRITES) == []
+
+
+@pytest.mark.parametrize("read", ["kmeans.predict('m', 1)", "kmeans.load('m')"])
+@pytest.mark.parametrize(
+    "change",
+    [
+        "SET LOCAL ROLE {role}",
+        "RESET ROLE; REVOKE SELECT ON m FROM {role}_team; SET LOCAL ROLE {role}_member",
+        "RESET ROLE; REVOKE {role}_team FROM {role}_member; SET LOCAL ROLE {role}_member",
+    ],
+)
+def test_a_loop_loses_access_between_two_turns(conn, role, read, change):
+    conn.execute(f"""
+        BEGIN;
+        CREATE ROLE {role}_team;
+        CREATE ROLE {role}_member IN ROLE {role}_team;
+        GRANT SELECT ON m TO {role}_team;
+        SET LOCAL ROLE {role}_member""")
+    turns = []
+    conn.add_notice_handler(lambda notice: turns.append(notice.message_primary))
+    with pytest.raises(psycopg.errors.InsufficientPrivilege, match="table m"):
+        conn.execute(f"""
+            DO $$ DECLARE seen text;
+            BEGIN
+                FOR turn IN 1..2 LOOP
+                    seen := {read};
+                    RAISE NOTICE '%', turn;
+                    {change.format(role=role)};
+                END LOOP;
+            END $$""")
+    assert turns == ["1"]
+
+
+def test_a_model_needs_usage_on_its_schema(database, conn, role):
+    conn.execute(f"GRANT SELECT ON m TO {role}; CREATE SCHEMA s; ALTER TABLE m SET SCHEMA s")
+    reader = database.connect(role)
+    assert refused(reader, ["SELECT kmeans.load('s.m')"])
+    assert listed(reader) == []
+
+
+def test_column_grants_decide_too(database, conn, role):
+    reader = database.connect(role)
+    conn.execute(f"GRANT SELECT (version, is_current, k) ON m TO {role}")
+    assert refused(reader, READS) == READS
+    conn.execute(f"GRANT SELECT (model) ON m TO {role}")
+    assert refused(reader, READS) == []
+
+
+def test_a_view_that_joins_the_model_table_needs_no_grant_on_it(database, conn, role):
+    conn.execute("CREATE VIEW joined AS SELECT kmeans.predict(model, 9) FROM m WHERE is_current")
+    conn.execute(f"GRANT SELECT ON joined TO {role}")
+    assert database.connect(role).execute("TABLE joined").fetchall() == [(2,)]
+
+
+def test_row_security_on_a_model_table_holds_on_every_call(database, conn, role):
+    conn.execute(f"""
+        GRANT SELECT ON m TO {role};
+        ALTER TABLE m ENABLE ROW LEVEL SECURITY;
+        CREATE POLICY open ON m USING (current_setting('app.door') = 'open')""")
+    reader = database.connect(role)
+    reader.execute("SET app.door = 'open'")
+    query = (
+        "SELECT kmeans.predict('m', 1), set_config('app.door', d, true) FROM unnest(%s::text[]) d"
+    )
+    assert len(reader.execute(query, [["open", "shut"]]).fetchall()) == 2
+    with pytest.raises(psycopg.Error, match="no current version"):
+        reader.execute(query, [["shut", "shut"]])
+
+
+def test_row_security_on_a_source_holds(database, conn, role):
+    conn.execute(f"""
+        CREATE TABLE t AS SELECT x FROM generate_series(1, 100) x;
+        ALTER TABLE t ENABLE ROW LEVEL SECURITY;
+        CREATE POLICY small ON t USING (x < 4);
+        GRANT CREATE ON SCHEMA public TO {role}""")
+    trainer = database.connect(role)
+    train = "SELECT n_rows FROM kmeans.train('own', 't', 1, '{x}')"
+    assert refused(trainer, [train])
+    conn.execute(f"GRANT SELECT ON t TO {role}")
+    assert trainer.execute(train).fetchall() == [(3,)]
+    assert trainer.execute("SELECT n_rows FROM kmeans.update('own', 't')").fetchall() == [(6,)]
+    assert trainer.execute("SELECT kmeans.center('own', 1)").fetchall() == [([2],)]
