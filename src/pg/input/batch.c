@@ -96,7 +96,7 @@ batcher_flush(Batcher *batcher)
 static bool
 copy_vector(DecoderState *state, int feature, Datum datum, float *cells)
 {
-	Value value = {&state->fields[feature].type, datum, false};
+	TypedDatum value = {&state->fields[feature].type, datum};
 	OpenVector vector;
 
 	vector_open(value, feature_subject(state, feature), &vector);

@@ -94,7 +94,7 @@ bind_fields(DecoderState *state, const Column *columns, int n_columns)
 	}
 	state->n_fields = n_columns;
 	state->fields = palloc(sizeof(Field) * n_columns);
-	state->values = palloc(sizeof(Value) * n_columns);
+	state->values = palloc(sizeof(TypedDatum) * n_columns);
 	for (int i = 0; i < n_columns; i++)
 	{
 		Field *field = &state->fields[i];
@@ -103,7 +103,6 @@ bind_fields(DecoderState *state, const Column *columns, int n_columns)
 		if (field->type.form >= FORM_TEXT_ARRAY)
 			refuse_type(&columns[i], i, n_columns);
 		field->type.checks_srid = state->plan != NULL;
-		state->values[i].type = &field->type;
 		are_plain &= form_is_plain(field->type.form);
 		state->cell_form =
 			i == 0 || state->cell_form == field->type.form ? field->type.form : FORM_UNSUPPORTED;

@@ -56,7 +56,7 @@ integer_text(int64 integer)
 }
 
 static const char *
-number_text(Value value, Subject subject)
+number_text(TypedDatum value, Subject subject)
 {
 	ValueForm form = value.type->form;
 	double number = scalar_number(form, value.datum);
@@ -78,7 +78,7 @@ number_text(Value value, Subject subject)
 }
 
 Bytes
-value_category(Value value, Subject subject)
+value_category(TypedDatum value, Subject subject)
 {
 	const char *text;
 

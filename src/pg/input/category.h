@@ -10,7 +10,7 @@
  * Text, an enum's label, or a boolean or number written in one way whatever its type.  "data" is
  * NULL for NaN.
  */
-extern Bytes value_category(Value value, Subject subject);
+extern Bytes value_category(TypedDatum value, Subject subject);
 
 /* Remembers labels, in the current memory context. */
 extern struct EnumLabels *enum_labels_create(void);

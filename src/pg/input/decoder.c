@@ -142,9 +142,9 @@ skip_null_point(DecoderState *state)
 }
 
 const double *
-read_values(DecoderState *state, const Value *values, int n_values)
+read_values(DecoderState *state, const TypedDatum *values, int n_values)
 {
-	if (n_values == 1 && values[0].is_null && state->public.layout.n_features > 1)
+	if (n_values == 1 && value_is_null(values[0]) && state->public.layout.n_features > 1)
 		return skip_null_point(state);
 	write_features(state, values, n_values);
 	return accept_row(state,
@@ -154,16 +154,14 @@ read_values(DecoderState *state, const Value *values, int n_values)
 const double *
 read_fields(DecoderState *state, const Datum *datums, const bool *nulls)
 {
-	const Field *fields = state->fields;
+	Field *fields = state->fields;
 	int n_fields = state->n_fields;
 
 	if (state->has_plain_cells)
 		return read_plain_cells(state, IN_ARRAYS, (FieldSource){.datums = datums, .nulls = nulls});
 	for (int i = 0; i < n_fields; i++)
-	{
-		state->values[i].datum = datums[fields[i].index];
-		state->values[i].is_null = nulls[fields[i].index];
-	}
+		state->values[i] =
+			typed_datum(&fields[i].type, datums[fields[i].index], nulls[fields[i].index]);
 	return read_values(state, state->values, n_fields);
 }
 
@@ -191,8 +189,10 @@ decoder_read_call(Decoder *decoder, FunctionCallInfo fcinfo)
 		return read_plain_cells(state, IN_ARGUMENTS, (FieldSource){.arguments = fcinfo->args});
 	for (int i = 0; i < state->n_fields; i++)
 	{
-		state->values[i].datum = PG_GETARG_DATUM(state->fields[i].index);
-		state->values[i].is_null = PG_ARGISNULL(state->fields[i].index);
+		Field *field = &state->fields[i];
+
+		state->values[i] =
+			typed_datum(&field->type, PG_GETARG_DATUM(field->index), PG_ARGISNULL(field->index));
 	}
 	return read_values(state, state->values, state->n_fields);
 }

@@ -73,7 +73,7 @@ typedef struct DecoderState
 	ValueForm cell_form;  /* that of every field; FORM_UNSUPPORTED if they differ */
 	int n_fields;
 	Field *fields;
-	Value *values; /* one per field */
+	TypedDatum *values; /* one per field */
 	RowType row_type;
 
 	char *weight_name;
@@ -110,7 +110,7 @@ extern const char *weight_label(const DecoderState *state);
 extern void read_weight(DecoderState *state, const Datum *values, const bool *nulls);
 /* Each returns state->row, or NULL after counting the row as skipped. */
 extern const double *accept_row(DecoderState *state, bool is_in_range);
-extern const double *read_values(DecoderState *state, const Value *values, int n_values);
+extern const double *read_values(DecoderState *state, const TypedDatum *values, int n_values);
 extern const double *read_fields(DecoderState *state, const Datum *datums, const bool *nulls);
 extern const double *skip_null_point(DecoderState *state);
 
@@ -123,7 +123,7 @@ extern const double *read_point(DecoderState *state, Datum point, bool is_null);
 /* features.c */
 
 /* Writes every cell of state->row, with NaN for a missing value. */
-extern void write_features(DecoderState *state, const Value *values, int n_values);
+extern void write_features(DecoderState *state, const TypedDatum *values, int n_values);
 extern _Noreturn void refuse_length(Subject subject, int length);
 extern char *list_features(const KmLayout *layout);
 

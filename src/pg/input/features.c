@@ -34,7 +34,7 @@ describe_kind(KmFeatureKind kind)
 }
 
 static void
-refuse_kind(Subject subject, Value value)
+refuse_kind(Subject subject, TypedDatum value)
 {
 	KmFeatureKind kind = subject.layout->features[subject.feature].kind;
 
@@ -99,7 +99,7 @@ write_missing(double *cells, int width)
 }
 
 static double
-category_cell(DecoderState *state, int index, Value value)
+category_cell(DecoderState *state, int index, TypedDatum value)
 {
 	const KmFeature *feature = &state->public.layout.features[index];
 	FeatureState *known = &state->features[index];
@@ -122,7 +122,7 @@ category_cell(DecoderState *state, int index, Value value)
 
 /* A number or a boolean fits any feature: a time is given in seconds, as centres give it. */
 static double
-number_cell(Subject subject, Value value)
+number_cell(Subject subject, TypedDatum value)
 {
 	KmFeatureKind kind = subject.layout->features[subject.feature].kind;
 	ValueForm form = value.type->form;
@@ -135,7 +135,7 @@ number_cell(Subject subject, Value value)
 }
 
 static void
-write_vector(DecoderState *state, int index, Value value)
+write_vector(DecoderState *state, int index, TypedDatum value)
 {
 	const KmFeature *feature = &state->public.layout.features[index];
 	FeatureState *known = &state->features[index];
@@ -156,15 +156,15 @@ write_vector(DecoderState *state, int index, Value value)
 }
 
 static void
-write_feature(DecoderState *state, int index, Value value)
+write_any_feature(DecoderState *state, int index, TypedDatum value)
 {
 	const KmFeature *feature = &state->public.layout.features[index];
 	const FeatureState *known = &state->features[index];
 	Subject subject = feature_subject(state, index);
 
-	if (!value.is_null && form_is_json(value.type->form))
+	if (!value_is_null(value) && form_is_json(value.type->form))
 		value = json_root(value_jsonb(value), subject);
-	if (value.is_null)
+	if (value_is_null(value))
 	{
 		write_missing(state->row + known->offset, feature->width);
 		return;
@@ -184,9 +184,24 @@ write_feature(DecoderState *state, int index, Value value)
 		refuse_kind(subject, value);
 }
 
+/* A number for a number needs none of the questions above. */
+static inline void
+write_feature(DecoderState *state, int index, TypedDatum value)
+{
+	const FeatureState *known = &state->features[index];
+
+	if (value_is_null(value) || value.type->form > FORM_BOOLEAN || !known->has_kind ||
+		state->public.layout.features[index].kind >= KM_FEATURE_VECTOR)
+		write_any_feature(state, index, value);
+	else if (form_is_plain(value.type->form))
+		state->row[known->offset] = plain_number(value.type->form, value.datum);
+	else
+		state->row[known->offset] = scalar_number(value.type->form, value.datum);
+}
+
 /* One value for each cell. */
 static void
-write_cells(DecoderState *state, const Value *values)
+write_cells(DecoderState *state, const TypedDatum *values)
 {
 	const KmLayout *layout = &state->public.layout;
 
@@ -198,7 +213,7 @@ write_cells(DecoderState *state, const Value *values)
 			write_feature(state, i, values[offset]);
 		else
 			for (int cell = offset; cell < offset + layout->features[i].width; cell++)
-				state->row[cell] = values[cell].is_null
+				state->row[cell] = value_is_null(values[cell])
 									   ? NAN
 									   : number_cell(feature_subject(state, i), values[cell]);
 	}
@@ -206,7 +221,7 @@ write_cells(DecoderState *state, const Value *values)
 
 /* One vector for the whole row. */
 static void
-write_spread(DecoderState *state, Value value)
+write_spread(DecoderState *state, TypedDatum value)
 {
 	const KmLayout *layout = &state->public.layout;
 	Subject subject = {NULL};
@@ -232,7 +247,7 @@ write_spread(DecoderState *state, Value value)
 }
 
 void
-write_features(DecoderState *state, const Value *values, int n_values)
+write_features(DecoderState *state, const TypedDatum *values, int n_values)
 {
 	const KmLayout *layout = &state->public.layout;
 

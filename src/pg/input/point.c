@@ -226,7 +226,7 @@ list_keys(JsonbContainer *object)
 	return keys;
 }
 
-static Value
+static TypedDatum
 object_field(const KmLayout *layout, int feature, JsonbContainer *object, const char ***keys)
 {
 	const char *key = layout->features[feature].name;
@@ -280,7 +280,7 @@ read_object(DecoderState *state, JsonbContainer *object)
 {
 	const KmLayout *layout = &state->public.layout;
 	const char **keys = NULL;
-	Value *values;
+	TypedDatum *values;
 
 	if (layout->n_features == 0)
 		start_layout_from_object(state, object);
@@ -291,7 +291,7 @@ read_object(DecoderState *state, JsonbContainer *object)
 	if (state->plan != NULL && (int) JsonContainerSize(object) > layout->n_features)
 		refuse_extra_field(layout, object);
 
-	values = palloc(sizeof(Value) * layout->n_features);
+	values = palloc(sizeof(TypedDatum) * layout->n_features);
 	for (int i = 0; i < layout->n_features; i++)
 		values[i] = object_field(layout, i, object, &keys);
 	return read_values(state, values, layout->n_features);
@@ -307,7 +307,7 @@ static const double *
 read_json_list(DecoderState *state, JsonbContainer *array)
 {
 	int count = JsonContainerSize(array);
-	Value *values = palloc(sizeof(Value) * count);
+	TypedDatum *values = palloc(sizeof(TypedDatum) * count);
 
 	for (int i = 0; i < count; i++)
 		values[i] = json_value(getIthJsonbValueFromContainer(array, i), whole_point);
@@ -316,15 +316,15 @@ read_json_list(DecoderState *state, JsonbContainer *array)
 
 /* Any value but an object, with JSON unwrapped. */
 static const double *
-read_single(DecoderState *state, Value value)
+read_single(DecoderState *state, TypedDatum value)
 {
 	const KmLayout *layout = &state->public.layout;
 
-	if (value.is_null && layout->n_features != 1)
+	if (value_is_null(value) && layout->n_features != 1)
 		return skip_null_point(state);
 	if (layout->n_features == 0)
 		start_layout(state, NULL, &(ValueForm){FORM_JSONB}, 1);
-	if (!value.is_null && value.type->form == FORM_JSON_ARRAY && state->space != NULL &&
+	if (!value_is_null(value) && value.type->form == FORM_JSON_ARRAY && state->space != NULL &&
 		!has_lone_vector(layout))
 		return read_json_list(state, (JsonbContainer *) DatumGetPointer(value.datum));
 	return read_values(state, &value, 1);
@@ -366,19 +366,19 @@ text_is_category(DecoderState *state, const char *text)
 						  (Bytes){text, strlen(text)}) != KM_UNSEEN_CATEGORY);
 }
 
-static Value *
+static TypedDatum *
 text_elements(Datum datum, int *count)
 {
 	ArrayType *array = DatumGetArrayTypeP(datum);
 	Datum *elements;
 	bool *nulls;
-	Value *values;
+	TypedDatum *values;
 
 	if (ARR_NDIM(array) > 1)
 		ereport(ERROR, (errcode(ERRCODE_ARRAY_SUBSCRIPT_ERROR),
 						errmsg("the point must be a one-dimensional array")));
 	deconstruct_array(array, TEXTOID, -1, false, TYPALIGN_INT, &elements, &nulls, count);
-	values = palloc(sizeof(Value) * *count);
+	values = palloc(sizeof(TypedDatum) * *count);
 	for (int i = 0; i < *count; i++)
 		values[i] = text_value(nulls[i] ? NULL : TextDatumGetCString(elements[i]));
 	return values;
@@ -387,8 +387,8 @@ text_elements(Datum datum, int *count)
 static const double *
 read_text(DecoderState *state, const char *text)
 {
-	Value value = text_value(text);
-	Value *values;
+	TypedDatum value = text_value(text);
+	TypedDatum *values;
 	int count;
 
 	if (text_is_category(state, text))
@@ -410,9 +410,9 @@ static const double *
 read_text_array(DecoderState *state, Datum array)
 {
 	int count;
-	Value *values = text_elements(array, &count);
+	TypedDatum *values = text_elements(array, &count);
 
-	if (count == 1 && !values[0].is_null)
+	if (count == 1 && !value_is_null(values[0]))
 		return read_text(state, DatumGetCString(values[0].datum));
 	return read_values(state, values, count);
 }
@@ -420,12 +420,12 @@ read_text_array(DecoderState *state, Datum array)
 const double *
 read_point(DecoderState *state, Datum point, bool is_null)
 {
-	Value value;
+	TypedDatum value;
 
 	if (state->input == INPUT_ROW)
 		return is_null ? skip_null_point(state) : read_row(state, DatumGetHeapTupleHeader(point));
 
-	value = (Value){&state->fields[0].type, point, is_null};
+	value = typed_datum(&state->fields[0].type, point, is_null);
 	if (is_null)
 		return read_single(state, value);
 	if (form_is_json(value.type->form))

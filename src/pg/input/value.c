@@ -161,14 +161,14 @@ text_is_list(const char *text)
 	return first == '{' || first == '[' || first == '(';
 }
 
-Value
+TypedDatum
 parse_list(const char *text, Oid element_type, Subject subject)
 {
 	char first = text[strspn(text, WHITESPACE)];
-	Value list = {element_type == TEXTOID ? &text_array_type : &float8_array_type};
+	TypedDatum list = {element_type == TEXTOID ? &text_array_type : &float8_array_type};
 
 	if (first == '(')
-		return (Value){&point_type, call_input(F_POINT_IN, InvalidOid, text, subject), false};
+		return (TypedDatum){&point_type, call_input(F_POINT_IN, InvalidOid, text, subject)};
 	/* An array with other bounds begins with a bracket too, as in [0:1]={5,6}. */
 	if (first == '[' && strstr(text, "]=") == NULL)
 		return json_root(DatumGetJsonbP(call_input(F_JSONB_IN, InvalidOid, text, subject)),
@@ -178,7 +178,7 @@ parse_list(const char *text, Oid element_type, Subject subject)
 }
 
 Bytes
-text_bytes(Value value)
+text_bytes(TypedDatum value)
 {
 	Bytes bytes;
 
@@ -192,26 +192,26 @@ text_bytes(Value value)
 }
 
 char *
-value_text(Value value)
+value_text(TypedDatum value)
 {
 	Bytes bytes = text_bytes(value);
 
 	return pnstrdup(bytes.data, bytes.size);
 }
 
-Value
+TypedDatum
 text_value(const char *text)
 {
-	return (Value){&cstring_type, CStringGetDatum(text), text == NULL};
+	return typed_datum(&cstring_type, CStringGetDatum(text), text == NULL);
 }
 
-Value
+TypedDatum
 number_value(double number)
 {
-	return (Value){&float8_type, Float8GetDatum(number), false};
+	return (TypedDatum){&float8_type, Float8GetDatum(number)};
 }
 
-Value
+TypedDatum
 json_value(const JsonbValue *json, Subject subject)
 {
 	switch (json->type)
@@ -221,27 +221,27 @@ json_value(const JsonbValue *json, Subject subject)
 		case jbvString:
 			return text_value(pnstrdup(json->val.string.val, json->val.string.len));
 		case jbvNumeric:
-			return (Value){&numeric_type, NumericGetDatum(json->val.numeric), false};
+			return (TypedDatum){&numeric_type, NumericGetDatum(json->val.numeric)};
 		case jbvBool:
-			return (Value){&boolean_type, BoolGetDatum(json->val.boolean), false};
+			return (TypedDatum){&boolean_type, BoolGetDatum(json->val.boolean)};
 		default:
 			if (JsonContainerIsObject(json->val.binary.data))
 				ereport(ERROR, (errcode(ERRCODE_DATATYPE_MISMATCH),
 								errmsg("%s holds a JSON object", subject_label(subject)),
 								errhint("Give each of its fields as a feature of its own.")));
-			return (Value){&json_array_type, PointerGetDatum(json->val.binary.data), false};
+			return (TypedDatum){&json_array_type, PointerGetDatum(json->val.binary.data)};
 	}
 }
 
 Jsonb *
-value_jsonb(Value value)
+value_jsonb(TypedDatum value)
 {
 	if (value.type->form == FORM_JSONB)
 		return DatumGetJsonbP(value.datum);
 	return DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(value_text(value))));
 }
 
-Value
+TypedDatum
 json_root(Jsonb *jsonb, Subject subject)
 {
 	JsonbValue json = {.type = jbvBinary, .val.binary.data = &jsonb->root};

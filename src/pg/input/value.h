@@ -58,12 +58,24 @@ typedef struct ValueType
 	struct EnumLabels *labels; /* of an enum */
 } ValueType;
 
-typedef struct Value
+/* Two words, so that it travels in registers. */
+typedef struct TypedDatum
 {
-	ValueType *type;
+	ValueType *type; /* NULL for a NULL value */
 	Datum datum;
-	bool is_null;
-} Value;
+} TypedDatum;
+
+static inline TypedDatum
+typed_datum(ValueType *type, Datum datum, bool is_null)
+{
+	return (TypedDatum){is_null ? NULL : type, datum};
+}
+
+static inline bool
+value_is_null(TypedDatum value)
+{
+	return value.type == NULL;
+}
 
 /* Whose value it is, for messages. */
 typedef struct Subject
@@ -123,7 +135,7 @@ extern double parse_scalar(const char *text, KmFeatureKind kind, Subject subject
 /* Whether it begins as an array, a JSON array or a point is written. */
 extern bool text_is_list(const char *text);
 /* Reads such text.  An array's elements get the given type. */
-extern Value parse_list(const char *text, Oid element_type, Subject subject);
+extern TypedDatum parse_list(const char *text, Oid element_type, Subject subject);
 
 /* Not terminated. */
 typedef struct Bytes
@@ -136,16 +148,16 @@ typedef struct Bytes
 extern Bytes varlena_bytes(Datum datum);
 
 /* For the text forms. */
-extern Bytes text_bytes(Value value);
-extern char *value_text(Value value);
+extern Bytes text_bytes(TypedDatum value);
+extern char *value_text(TypedDatum value);
 
-extern Value text_value(const char *text);
-extern Value number_value(double number);
+extern TypedDatum text_value(const char *text);
+extern TypedDatum number_value(double number);
 /* An object is an error. */
-extern Value json_value(const JsonbValue *json, Subject subject);
+extern TypedDatum json_value(const JsonbValue *json, Subject subject);
 /* Text is parsed. */
-extern Jsonb *value_jsonb(Value value);
+extern Jsonb *value_jsonb(TypedDatum value);
 /* The scalar or array that it holds. */
-extern Value json_root(Jsonb *jsonb, Subject subject);
+extern TypedDatum json_root(Jsonb *jsonb, Subject subject);
 
 #endif

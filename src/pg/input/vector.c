@@ -19,7 +19,7 @@ typedef struct ArrayHeader
 } ArrayHeader;
 
 static void
-refuse_damaged(Value value, Subject subject)
+refuse_damaged(TypedDatum value, Subject subject)
 {
 	ereport(ERROR, (errcode(ERRCODE_INVALID_BINARY_REPRESENTATION),
 					errmsg("%s holds a value of type %s in an unknown format",
@@ -105,7 +105,7 @@ open_postgis(Subject subject, OpenVector *vector)
 }
 
 void
-vector_open(Value value, Subject subject, OpenVector *vector)
+vector_open(TypedDatum value, Subject subject, OpenVector *vector)
 {
 	vector->value = value;
 	vector->cells = NULL;
@@ -182,12 +182,12 @@ read_json_elements(const OpenVector *vector, Subject subject, double *cells)
 
 	while ((token = JsonbIteratorNext(&elements, &json, true)) != WJB_DONE)
 	{
-		Value element;
+		TypedDatum element;
 
 		if (token != WJB_ELEM)
 			continue;
 		element = json_value(&json, subject);
-		if (element.is_null)
+		if (value_is_null(element))
 			*cells++ = NAN;
 		else if (element.type->form == FORM_JSON_ARRAY)
 			refuse_nested(subject);

@@ -16,7 +16,7 @@ typedef struct OpenVector
 	ValueForm cell_form;
 
 	/* Private. */
-	Value value;
+	TypedDatum value;
 	KmPgvector pgvector;
 	KmGeoPoint point;
 } OpenVector;
@@ -24,7 +24,7 @@ typedef struct OpenVector
 #define VECTOR_IS_MISSING (-1)
 
 /* "value" is not NULL, and has a vector form.  Do not copy "vector". */
-extern void vector_open(Value value, Subject subject, OpenVector *vector);
+extern void vector_open(TypedDatum value, Subject subject, OpenVector *vector);
 /* A NULL element becomes NaN. */
 extern void vector_read(const OpenVector *vector, Subject subject, double *cells);
 
