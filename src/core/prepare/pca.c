@@ -10,9 +10,9 @@
 #define SAMPLE_PRODUCTS 2e9
 #define MIN_SAMPLE_ROWS 4096
 #define MAX_SAMPLE_ROWS 100000
-/* Up to the first, the whole covariance matrix is the fastest way; up to the second, it fits. */
+/* Up to here, solving the whole covariance matrix is fast however few axes are wanted. */
 #define FAST_COVARIANCE_DIMS 400
-#define MAX_COVARIANCE_DIMS 1024
+#define FIRST_GUESS 64
 #define CHUNK_CELLS 131072
 
 /* The sample, a chunk at a time, as rows whose outer products add up to the covariance. */
@@ -104,6 +104,13 @@ multiply_by_covariance(void *context, const double *columns, int n_columns, doub
 	km_free(env, along);
 }
 
+static bool
+solves_whole(int dims, int count)
+{
+	return dims <= FAST_COVARIANCE_DIMS ||
+		   (count > dims / 16 && dims * dims <= KM_MAX_CENTER_CELLS);
+}
+
 static void
 find_spectrum(Cloud *cloud, int count, Spectrum *spectrum)
 {
@@ -114,7 +121,7 @@ find_spectrum(Cloud *cloud, int count, Spectrum *spectrum)
 	spectrum->count = count;
 	spectrum->values = KM_NEW(env, double, ((size_t) dims + 1) * count);
 	spectrum->vectors = spectrum->values + count;
-	if (dims <= FAST_COVARIANCE_DIMS || count > dims / 8 * (dims <= MAX_COVARIANCE_DIMS ? 1 : 4))
+	if (solves_whole(dims, count))
 		solve_whole(cloud, spectrum);
 	else
 		km_eigen_leading(env, &(KmOperator){cloud, dims, multiply_by_covariance}, count,
@@ -135,20 +142,26 @@ find_share(Cloud *cloud, double share, Spectrum *spectrum)
 {
 	int dims = cloud->rows->dims;
 	int most = KM_MIN(dims, KM_MAX_CENTER_CELLS / dims);
+	int count = FIRST_GUESS;
 
-	for (int count = dims <= MAX_COVARIANCE_DIMS ? dims : 64;; count = KM_MIN(3 * count, most))
+	for (;;)
 	{
-		double kept = 0;
+		double lacking;
 
+		count = solves_whole(dims, count) ? dims : count;
 		find_spectrum(cloud, count, spectrum);
+		lacking = share * cloud->variance;
 		for (int i = 0; i < count; i++)
 		{
-			kept += spectrum->values[i];
-			if (kept > share * cloud->variance || cloud->variance == 0 || i + 1 == dims)
+			lacking -= spectrum->values[i];
+			if (lacking < 0 || spectrum->values[i] <= 0 || i + 1 == dims)
 				return i + 1;
 		}
-		if (count == most)
+		/* No later axis holds more than the last, so at least this many more are needed. */
+		lacking /= spectrum->values[count - 1];
+		if (most < dims && count + lacking >= most)
 			fail_too_many(cloud->rows->env, dims);
+		count = (int) fmin(2 * (count + lacking), most);
 	}
 }
 

@@ -142,43 +142,46 @@ km_space_check_row(KmEnv *env, const KmSpace *space, const double *raw)
 	return space->metric != KM_METRIC_COSINE || has_direction(space, raw);
 }
 
-static inline double
-filled(const KmSpace *space, const double *raw, int column)
+static void
+encode_category(const KmSpace *space, const KmFeature *feature, int column, const double *raw,
+				int n_rows, double *encoded)
 {
-	return isnan(raw[column]) && space->fill != NULL ? space->fill[column] : raw[column];
+	double fill = space->fill == NULL ? KM_UNSEEN_CATEGORY : space->fill[column];
+
+	for (size_t row = 0; row < (size_t) n_rows; row++)
+	{
+		double code = raw[row * space->layout.width + column];
+
+		code = isnan(code) ? fill : code;
+		if (code >= 0 && code < feature->n_categories)
+			encoded[row * space->encoded_width + (int) code] = 1;
+	}
 }
 
-/* By column, so that each feature's kind is looked at once for all the rows. */
+/* Takes the features in runs: any numbers, then a category. */
 static void
-encode_rows(const KmSpace *space, const double *raw, size_t n_rows, double *encoded)
+encode_rows(const KmSpace *space, const double *raw, int n_rows, double *encoded)
 {
-	size_t width = space->layout.width;
-	size_t encoded_width = space->encoded_width;
+	const KmFeature *feature = space->layout.features;
+	const KmFeature *end = feature + space->layout.n_features;
 	int column = 0;
 
-	memset(encoded, 0, sizeof(double) * n_rows * encoded_width);
-	for (int i = 0; i < space->layout.n_features; i++)
+	memset(encoded, 0, sizeof(double) * n_rows * space->encoded_width);
+	for (;; feature++)
 	{
-		const KmFeature *feature = &space->layout.features[i];
+		int first = column;
 
-		if (feature->kind == KM_FEATURE_CATEGORY)
-		{
-			for (size_t row = 0; row < n_rows; row++)
-			{
-				double code = filled(space, raw + row * width, column);
-
-				if (code >= 0 && code < feature->n_categories)
-					encoded[row * encoded_width + (int) code] = 1;
-			}
-		}
-		else
-		{
-			for (int j = 0; j < feature->width; j++)
-				for (size_t row = 0; row < n_rows; row++)
-					encoded[row * encoded_width + j] = filled(space, raw + row * width, column + j);
-		}
-		column += feature->width;
-		encoded += km_feature_encoded_width(feature);
+		for (; feature < end && feature->kind != KM_FEATURE_CATEGORY; feature++)
+			column += feature->width;
+		if (column > first)
+			km_space_steps()->fill(raw + first, space->layout.width, n_rows, column - first,
+								   space->fill == NULL ? NULL : space->fill + first, encoded,
+								   space->encoded_width);
+		if (feature == end)
+			return;
+		encoded += column - first;
+		encode_category(space, feature, column++, raw, n_rows, encoded);
+		encoded += feature->n_categories;
 	}
 }
 

@@ -9,6 +9,9 @@
 
 typedef struct KmSpaceSteps
 {
+	/* Copies some columns of each row, with fill[column] for NaN unless "fill" is NULL. */
+	void (*fill)(const double *rows, size_t row_step, int n_rows, int n_columns, const double *fill,
+				 double *out, size_t out_step);
 	/* In place, on values that lie "step" apart.  Not for KM_TRANSFORM_NONE.  NaN stays NaN. */
 	void (*transform)(KmTransform kind, double *values, size_t step, int count);
 	/* (value - shift) * factor, by column.  "out" may be "rows". */

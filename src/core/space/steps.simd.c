@@ -10,6 +10,27 @@
 /* Up to this width, dividing costs little, and sends every row on an axis to exactly 1. */
 #define MAX_DIVIDED_WIDTH 16
 
+static void
+fill_rows(const double *rows, size_t row_step, int n_rows, int n_columns, const double *fill,
+		  double *out, size_t out_step)
+{
+	for (int row = 0; row < n_rows; row++, rows += row_step, out += out_step)
+	{
+		const double *other = fill == NULL ? rows : fill;
+		int i = 0;
+
+		for (; i + DOUBLE_LANES <= n_columns; i += DOUBLE_LANES)
+		{
+			Doubles values = *(const Doubles *) (rows + i);
+
+			*(Doubles *) (out + i) =
+				doubles_select(values <= INFINITY, values, *(const Doubles *) (other + i));
+		}
+		for (; i < n_columns; i++)
+			out[i] = isnan(rows[i]) ? other[i] : rows[i];
+	}
+}
+
 ALWAYS_INLINE void
 transform_lanes(KmTransform kind, double *values, size_t step, const int n_lanes)
 {
@@ -159,4 +180,5 @@ place_on_globe(const double *places, int n_rows, double *out)
 		place_lanes(places + 2 * row, 1, out + 3 * row);
 }
 
-const KmSpaceSteps KM_SIMD_NAME(km_space_steps) = {transform, scale, normalize, place_on_globe};
+const KmSpaceSteps KM_SIMD_NAME(km_space_steps) = {fill_rows, transform, scale, normalize,
+												   place_on_globe};
