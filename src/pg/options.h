@@ -40,6 +40,9 @@ extern KmPlan *plan_from_options(Jsonb *options, OptionsCaller caller, int k);
  */
 extern void plan_bind(KmPlan *plan, KmLayout *layout);
 
+/* Whether the option "categorical" names this feature. */
+extern bool plan_names_categorical(const KmPlan *plan, const KmLayout *layout, int feature);
+
 /* As JSON, the options that bear on decoding rows and on their statistics. */
 extern char *plan_reading_options(const KmPlan *plan);
 /* An unbound plan from that text, for a process that only reads rows. */

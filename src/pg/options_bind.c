@@ -8,13 +8,11 @@
 #include "catalog/pg_collation.h"
 #include "common/string.h"
 #include "miscadmin.h"
-#include "pgtime.h"
-#include "utils/builtins.h"
 #include "utils/formatting.h"
 #include "utils/memutils.h"
-#include "utils/timestamp.h"
 
 #include "pg/options_table.h"
+#include "pg/scalars.h"
 
 #define MAX_LISTED_FEATURES 20
 
@@ -127,49 +125,6 @@ bind_weight(const FeatureEntry *entry, KmFeature *feature, KmFeaturePlan *wishes
 	wishes->weight = entry->number;
 }
 
-/* Dates and timestamps count as UTC when they are features, so text without a zone must too. */
-static Datum
-time_in_utc(const char *text)
-{
-	pg_tz *zone = session_timezone;
-	Datum result;
-
-	session_timezone = pg_tzset_offset(0);
-	PG_TRY();
-	{
-		result = DirectFunctionCall3(timestamptz_in, CStringGetDatum(text),
-									 ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1));
-	}
-	PG_FINALLY();
-	{
-		session_timezone = zone;
-	}
-	PG_END_TRY();
-	return result;
-}
-
-/* NaN if the text is no value of this kind. */
-static double
-fill_value(KmFeatureKind kind, const char *text)
-{
-	double number;
-	bool truth;
-
-	if (parse_number(text, &number))
-		return number;
-	if (kind == KM_FEATURE_BOOLEAN && parse_bool(text, &truth))
-		return truth;
-	if (kind == KM_FEATURE_TIME)
-		return DatumGetFloat8(
-			DirectFunctionCall2(timestamptz_part, CStringGetTextDatum("epoch"), time_in_utc(text)));
-	if (kind == KM_FEATURE_INTERVAL)
-		return DatumGetFloat8(DirectFunctionCall2(
-			interval_part, CStringGetTextDatum("epoch"),
-			DirectFunctionCall3(interval_in, CStringGetDatum(text), ObjectIdGetDatum(InvalidOid),
-								Int32GetDatum(-1))));
-	return NAN;
-}
-
 static void
 bind_fill(const FeatureEntry *entry, KmFeature *feature, KmFeaturePlan *wishes)
 {
@@ -179,8 +134,8 @@ bind_fill(const FeatureEntry *entry, KmFeature *feature, KmFeaturePlan *wishes)
 		wishes->fill_category = entry->text;
 		return;
 	}
-	wishes->fill = fill_value(feature->kind, entry->text);
-	if (!(fabs(wishes->fill) <= KM_MAX_MAGNITUDE) ||
+	if (!scalar_from_text(entry->text, feature->kind, &wishes->fill) ||
+		!(fabs(wishes->fill) <= KM_MAX_MAGNITUDE) ||
 		(wishes->transform != KM_TRANSFORM_NONE && wishes->fill < 0))
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 						errmsg("option \"missing\" gives feature \"%s\" the value \"%s\", which it "
@@ -246,6 +201,20 @@ check_coordinates(const KmLayout *layout)
 							errmsg("metric \"haversine\" needs coordinates, but %s is not a number",
 								   km_feature_label(layout, i).text)));
 	}
+}
+
+bool
+plan_names_categorical(const KmPlan *plan, const KmLayout *layout, int feature)
+{
+	List *entries = plan->given == NULL ? NIL : plan->given->categorical;
+	ListCell *cell;
+
+	foreach (cell, entries)
+	{
+		if (km_layout_find(layout, ((FeatureEntry *) lfirst(cell))->name) == feature)
+			return true;
+	}
+	return false;
 }
 
 void

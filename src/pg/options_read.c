@@ -11,6 +11,7 @@
 
 #include "pg/host.h"
 #include "pg/options_table.h"
+#include "pg/scalars.h"
 
 #define MAX_QUOTED_BYTES 60
 
@@ -66,28 +67,13 @@ scalar_text(const Option *option, JsonbValue *value)
 	return pstrdup(value->val.boolean ? "true" : "false");
 }
 
-static bool
-ends_number(const char *text, const char *end)
-{
-	return end != text && end[strspn(end, " \t\r\n")] == '\0';
-}
-
-bool
-parse_number(const char *text, double *number)
-{
-	char *end;
-
-	*number = strtod(text, &end);
-	return ends_number(text, end) && isfinite(*number);
-}
-
 static double
 number_within(const Option *option, JsonbValue *value, double low, double high)
 {
 	char *text = scalar_text(option, value);
 	double number;
 
-	if (!parse_number(text, &number) || number < low || number > high)
+	if (!scalar_from_text(text, KM_FEATURE_NUMBER, &number) || !(number >= low && number <= high))
 		refuse(option, value);
 	pfree(text);
 	return number;
@@ -114,7 +100,7 @@ integer_of(const Option *option, JsonbValue *value)
 	/* A float8 cannot hold every seed. */
 	errno = 0;
 	exact = strtoll(text, &end, 10);
-	if (errno == 0 && ends_number(text, end))
+	if (errno == 0 && end[strspn(end, WHITESPACE)] == '\0')
 		return exact;
 	if (number != floor(number) || fabs(number) >= 0x1p63)
 		refuse(option, value);

@@ -33,8 +33,6 @@
 #define UNLIMITED DBL_MAX
 #define FROM_DATA "from the data"
 
-static const char *const algorithms[] = {"auto",  "lloyd",  "minibatch", "medoids",
-										 "fuzzy", "kernel", "spectral",  NULL};
 static const char *const efforts[] = {"low", "normal", "high", NULL};
 static const char *const init_methods[] = {"k-means++", "random", "current", NULL};
 static const char *const kernels[] = {"rbf", "polynomial", NULL};
@@ -127,7 +125,8 @@ static const OptionNeed needs_silhouette = {measures_silhouette,
 											"chart \"silhouette\" or \"elbow\""};
 
 const Option option_table[] = {
-	{CHOICE(algorithm, algorithms), .callers = LEARNERS, .meaning = "How centres are found."},
+	{CHOICE(algorithm, km_algorithm_labels), .callers = LEARNERS,
+	 .meaning = "How centres are found."},
 	{CHOICE(metric, km_metric_labels), .callers = LEARNERS | FOR(FROM_CENTERS),
 	 .default_text = "euclidean; haversine for a lone geography", .shapes_reading = true,
 	 .known_as = "distance", .meaning = "How distance is measured."},

@@ -88,8 +88,6 @@ extern void read_categorical(KmPlan *plan, const Option *option, JsonbValue *val
 extern void read_missing(KmPlan *plan, const Option *option, JsonbValue *value);
 extern void read_pca(KmPlan *plan, const Option *option, JsonbValue *value);
 extern void read_axes(KmPlan *plan, const Option *option, JsonbValue *value);
-/* Returns false unless the whole text is one finite number. */
-extern bool parse_number(const char *text, double *number);
 
 /* options_rules.c */
 extern void check_combinations(const KmPlan *plan);

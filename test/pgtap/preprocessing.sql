@@ -52,8 +52,10 @@ SELECT is(far('SELECT n, c FROM gaps', '{"missing": {"n": 0}}', '{"n": 1, "c": n
 	'a feature that is given no value is not filled');
 SELECT is(middle('SELECT n FROM gaps', '{"categorical": ["n"], "missing": {"n": 2}}'),
 	'{0.5,0.25,0.25}', 'numbers as categories');
-SELECT is(middle('SELECT unnest(ARRAY[0,99]) AS "Größe"', '{"transform": {"größe": "log"}}'), '{9}',
-	'a name with other letters');
+SELECT is(middle('SELECT unnest(ARRAY[0,99]) AS "Übung"', '{"transform": {"übung": "log"}}'), '{9}',
+	'case is ignored beyond ASCII');
+SELECT throws_ok($$SELECT one('SELECT 1 AS "Ab", 2 AS "aB"', '{"transform": {"ab": "log"}}')$$,
+	'42702', NULL, 'but not where that is ambiguous');
 
 SELECT results_eq($$
 	SELECT rounded(center) FROM kmeans.centers(kmeans.fit(

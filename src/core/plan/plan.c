@@ -2,6 +2,9 @@
 
 #include "core/space/domain.h"
 
+const char *const km_algorithm_labels[] = {"auto",  "lloyd",  "minibatch", "medoids",
+										   "fuzzy", "kernel", "spectral",  NULL};
+
 KmPlan
 km_default_plan(int k)
 {

@@ -17,6 +17,9 @@ typedef enum KmAlgorithm
 	KM_ALGORITHM_SPECTRAL
 } KmAlgorithm;
 
+/* In that order, then NULL. */
+extern const char *const km_algorithm_labels[];
+
 typedef enum KmEffort
 {
 	KM_EFFORT_LOW,

@@ -1,5 +1,6 @@
 /*
- * Which raw values each transform and metric can take.  NaN passes, since it will be filled in.
+ * The transforms, and which raw values they and the metrics can take.  NaN passes every check,
+ * since it will be filled in.
  */
 #ifndef KM_DOMAIN_H
 #define KM_DOMAIN_H
@@ -12,6 +13,14 @@ km_transform(KmTransform transform, double value)
 	if (transform != KM_TRANSFORM_NONE)
 		km_space_steps()->transform(transform, &value, 1, 1);
 	return value;
+}
+
+static inline double
+km_undo_transform(KmTransform transform, double value)
+{
+	if (transform == KM_TRANSFORM_NONE)
+		return value;
+	return transform == KM_TRANSFORM_LOG ? expm1(value) : value * value;
 }
 
 /* "values" are those of the one feature. */

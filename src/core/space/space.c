@@ -384,13 +384,15 @@ km_space_from_encoded(KmEnv *env, const KmSpace *space, const double *encoded, d
 }
 
 static double
-untransform(KmTransform transform, double value)
+unscale(const KmSpace *space, KmTransform transform, int column, double value)
 {
-	if (transform == KM_TRANSFORM_NONE)
-		return value;
+	if (space->factor[column] == 0)
+		return space->mean[column];
+	value = value / space->factor[column] + space->shift[column];
 	/* Rounding may leave a centre of zeros just below zero. */
-	value = fmax(value, 0);
-	return transform == KM_TRANSFORM_LOG ? expm1(value) : value * value;
+	if (transform != KM_TRANSFORM_NONE)
+		value = km_undo_transform(transform, fmax(value, 0));
+	return KM_CLAMP(value, -KM_MAX_MAGNITUDE, KM_MAX_MAGNITUDE);
 }
 
 void
@@ -409,13 +411,6 @@ km_space_to_encoded(const KmSpace *space, const double *point, double *encoded)
 		int end = column + km_feature_encoded_width(&space->layout.features[i]);
 
 		for (; column < end; column++)
-		{
-			double factor = space->factor[column];
-			double value = factor == 0 ? space->mean[column]
-									   : untransform(space->transforms[i],
-													 point[column] / factor + space->shift[column]);
-
-			encoded[column] = KM_CLAMP(value, -KM_MAX_MAGNITUDE, KM_MAX_MAGNITUDE);
-		}
+			encoded[column] = unscale(space, space->transforms[i], column, point[column]);
 	}
 }
