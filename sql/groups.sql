@@ -4,9 +4,9 @@ INSERT INTO visits VALUES
     ('a', 1, 10), ('a', 3, 10), ('a', 2, 13), ('a', 60, 90), ('a', NULL, 5),
     ('b', 5, 5), ('b', 5, 5);
 
-SELECT shop, minutes, kmeans.cluster(f, 2) OVER (PARTITION BY shop)
+SELECT shop, f.minutes, kmeans.cluster(f, 2) OVER (PARTITION BY shop)
 FROM visits, LATERAL (SELECT minutes, spent) f
-ORDER BY shop, minutes;
+ORDER BY shop, f.minutes;
 
 SELECT shop, cluster_id, size, center::numeric(5, 2)[]
 FROM (SELECT shop, kmeans.fit_agg(f, 2) AS model

@@ -4,18 +4,18 @@
 CREATE FUNCTION kmeans.fit_agg_step(state internal, point "any", k bigint)
 RETURNS internal
 AS 'MODULE_PATHNAME', 'kmeans_fit_agg_step'
-LANGUAGE c STABLE PARALLEL SAFE COST 10;
+LANGUAGE c STABLE PARALLEL SAFE COST 4;
 
 CREATE FUNCTION kmeans.fit_agg_step(state internal, point "any", k bigint, options jsonb)
 RETURNS internal
 AS 'MODULE_PATHNAME', 'kmeans_fit_agg_step'
-LANGUAGE c STABLE PARALLEL SAFE COST 10;
+LANGUAGE c STABLE PARALLEL SAFE COST 4;
 
 CREATE FUNCTION kmeans.fit_agg_step(
     state internal, point "any", k bigint, options jsonb, weight float8)
 RETURNS internal
 AS 'MODULE_PATHNAME', 'kmeans_fit_agg_step'
-LANGUAGE c STABLE PARALLEL SAFE COST 10;
+LANGUAGE c STABLE PARALLEL SAFE COST 4;
 
 CREATE FUNCTION kmeans.fit_agg_combine(state internal, other internal)
 RETURNS internal
@@ -83,6 +83,6 @@ CREATE FUNCTION kmeans.cluster(
     point "any", k bigint DEFAULT NULL, options jsonb DEFAULT NULL, weight float8 DEFAULT 1)
 RETURNS integer
 AS 'MODULE_PATHNAME', 'kmeans_cluster'
-LANGUAGE c WINDOW STABLE PARALLEL SAFE COST 50;
+LANGUAGE c WINDOW STABLE PARALLEL SAFE COST 10;
 
 COMMENT ON FUNCTION kmeans.cluster IS 'The cluster_id of each row within its partition';

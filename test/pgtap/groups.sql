@@ -76,7 +76,7 @@ FROM unnest('{2,7,2,7,2,7}'::int[]) x;
 -- Groups.
 CREATE TABLE people AS
 SELECT i AS id, i % 3 AS part, 1 + i % 4 AS w,
-       (i % 5 * 10 + sin(i))::real AS age,
+       (i % 5 * 10 + (sin(i) + sin(i * i) + cos(i * 7)) / 3)::real AS age,
        CASE WHEN i % 17 > 0 THEN (i % 5 * 3000 + 900 * (1 + cos(i * i)))::numeric END AS income,
        (ARRAY['west', 'east', 'north'])[1 + i / 7 % 3] AS region,
        170 + i % 5 * 2 + sin(i) AS longitude, 80 + cos(i * 3) AS latitude

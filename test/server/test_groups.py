@@ -31,6 +31,7 @@ def tables(module_database):
 def serial(tables):
     with tables.connect() as conn:
         conn.execute("SET work_mem = '256kB'; SET max_parallel_workers_per_gather = 0")
+        conn.execute("SET jit = off")  # LLVM would count as our memory
         yield conn
 
 
@@ -173,10 +174,10 @@ def test_a_window_that_stops_early_leaves_no_file(serial):
     serial.add_notice_handler(lambda notice: warnings.append(notice.message_primary))
     serial.execute(f"{LABELS} LIMIT 1")
     with pytest.raises(psycopg.errors.DivisionByZero):
-        serial.execute(f"SELECT label / (id - 20000) FROM ({LABELS}) t")
+        serial.execute(f"SELECT label / (id - 20001) FROM ({LABELS}) t")
 
     with serial.transaction():
-        serial.execute(f"DECLARE c CURSOR FOR SELECT label / (id - 20000) FROM ({LABELS}) t")
+        serial.execute(f"DECLARE c CURSOR FOR SELECT label / (id - 20001) FROM ({LABELS}) t")
         serial.execute("FETCH 1 FROM c")
         assert n_files() > 0
         with pytest.raises(psycopg.errors.DivisionByZero), serial.transaction():

@@ -10,6 +10,7 @@
 #include "core/stream/estimate.h"
 #include "core/stream/transfer.h"
 #include "pg/compat.h"
+#include "pg/functions/arguments.h"
 #include "pg/functions/group.h"
 #include "pg/host.h"
 #include "pg/types/model_value.h"
@@ -211,8 +212,7 @@ fit_rows(const FitState *state)
 		model = group_fit(env, group, store, rows->is_sample, &plan);
 		if (rows->is_sample)
 			km_estimate_summaries(rows, store, model);
-		if (group->options != NULL)
-			model->options = JsonbToCString(NULL, &group->options->root, 0);
+		model->options = options_for_model(group->options);
 	}
 	km_store_free(store);
 	return model;
