@@ -32,10 +32,11 @@ RETURNS internal
 AS 'MODULE_PATHNAME', 'kmeans_fit_agg_deserialize'
 LANGUAGE c STABLE STRICT PARALLEL SAFE COST 100;
 
+-- Its true cost is far higher, but is the same in every plan, and would only set off JIT compiling.
 CREATE FUNCTION kmeans.fit_agg_final(state internal)
 RETURNS kmeans.model
 AS 'MODULE_PATHNAME', 'kmeans_fit_agg_final'
-LANGUAGE c STABLE STRICT PARALLEL SAFE COST 1000;
+LANGUAGE c STABLE STRICT PARALLEL SAFE COST 10;
 
 COMMENT ON FUNCTION kmeans.fit_agg_step(internal, "any", bigint)
 IS 'Adds a row to the state of fit_agg';

@@ -120,10 +120,14 @@ def test_a_sample_serves_the_sphere(any_plan, metric):
     assert [size for size, _ in found] == pytest.approx([N_ROWS / k] * k, rel=0.06)
 
 
-def test_many_duplicates_in_narrow_cells(any_plan):
-    query = aggregate("(id %% 2 * 1.25 + id / 2 %% 2 * 100)::real", 2)
-    centers = sorted(center[0] for _, center in clusters(any_plan, query, {}))
-    assert centers == pytest.approx([0.625, 100.625], abs=0.01)
+def test_few_distinct_rows_stay_exact(any_plan):
+    query = """SELECT center[1], size, inertia FROM kmeans.centers((
+                   SELECT kmeans.fit_agg((id % 2 * 1.25 + id / 2 % 2 * 100)::real, 2)
+                   FROM sorted, generate_series(1, 20) WHERE id <= 100000))
+               ORDER BY 1"""
+    assert any_plan.execute(query).fetchall() == [
+        pytest.approx((center, 1_000_000, 781250 / 2), rel=1e-12) for center in (0.625, 100.625)
+    ]
 
 
 def test_a_serial_sample_repeats(serial):

@@ -181,6 +181,30 @@ weights_count_for_centers_and_rows_for_sizes(void)
 }
 
 static void
+equal_rows_merge_without_loss(void)
+{
+	KmPlan plan = plan_of(1, KM_SCALE_NONE);
+	double *rows = noise();
+	double *weights = noise();
+	double sum = 0;
+	double weight = 0;
+	KmModel *model;
+
+	plan.missing = KM_MISSING_IMPUTE;
+	for (size_t row = 0; row < N_ROWS; row++)
+	{
+		rows[2 * row] = round(10 * rows[2 * row]) / 10;
+		rows[2 * row + 1] = row % 3 ? NAN : 1;
+		weights[row] = (double) (row % 5);
+		sum += weights[row] * rows[2 * row];
+		weight += weights[row];
+	}
+	model = fit(coreset_of(&plan, rows, weights, N_ROWS));
+	CHECK_NEAR(center_of(model, 1, 0), sum / weight, 1e-12);
+	CHECK(summary_of(model, 1)->size == N_ROWS);
+}
+
+static void
 half_life_keeps_the_latest_rows(void)
 {
 	KmPlan plan = plan_of(1, KM_SCALE_NONE);
@@ -273,6 +297,7 @@ run_tests(void)
 	RUN(rare_rows_survive_in_a_tiny_or_constant_feature);
 	RUN(feature_may_be_missing_from_all_early_rows);
 	RUN(weights_count_for_centers_and_rows_for_sizes);
+	RUN(equal_rows_merge_without_loss);
 	RUN(half_life_keeps_the_latest_rows);
 	RUN(parts_travel_and_merge);
 	RUN(damaged_bytes_are_refused);

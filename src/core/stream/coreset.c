@@ -4,6 +4,7 @@
 
 #include "core/data/cells.h"
 #include "core/stream/sieve.h"
+#include "core/stream/twins.h"
 
 #define FIRST_OPEN_CELLS 64
 #define MOST_OPEN_CELLS 8192
@@ -22,6 +23,7 @@
 /* Keeping more than this gains nothing, and leaves less room until the next thinning. */
 #define AMPLE_ROWS_PER_CENTER 512
 #define AMPLE_ROWS 32768
+#define MOST_TWIN_SETS (1 << 24)
 /* The most that is tried when k is left to be chosen. */
 #define ASSUMED_K 12
 
@@ -159,56 +161,85 @@ check_may_sample(const KmCoreset *coreset)
 				"option \"%s\" needs all the rows of a group, but they exceed work_mem", option);
 }
 
-/* Moves the rows of a chunk that the sieve keeps to the open one.  "first" is the chunk's row. */
 static void
-keep_sifted_rows(KmCoreset *coreset, KmSieve *sieve, const KmChunk *chunk, int64_t first)
+reopen_row(KmCoreset *coreset, const KmChunk *chunk, int row, KmTag tag)
 {
 	KmChunk *open = &coreset->open;
-	size_t row_size = km_cell_size(chunk->type) * coreset->width;
+	size_t width = coreset->width;
 
-	for (int row = 0; row < chunk->n_rows; row++)
-	{
-		KmTag tag = km_chunk_tag(chunk, row);
-
-		if (!km_sieve_keeps(sieve, first + row, &tag))
-			continue;
-		km_cell_kernels()->convert(
-			(char *) chunk->cells + row * row_size, chunk->type, coreset->width,
-			(double *) open->cells + (size_t) open->n_rows * coreset->width, KM_CELL_DOUBLE);
-		open->tags[open->n_rows++] = tag;
-		if (open->n_rows == coreset->open_capacity)
-			close_open_rows(coreset);
-	}
+	km_cell_kernels()->convert((char *) chunk->cells + km_cell_size(chunk->type) * row * width,
+							   chunk->type, width, (double *) open->cells + open->n_rows * width,
+							   KM_CELL_DOUBLE);
+	open->tags[open->n_rows++] = tag;
+	if (open->n_rows == coreset->open_capacity)
+		close_open_rows(coreset);
 }
 
-/* Keeps at most about half of the rows, and sifts later ones at the same rate. */
 static void
-thin(KmCoreset *coreset)
+filter_rows(KmCoreset *coreset, KmRowFilter keeps, void *context)
+{
+	int64_t first = 0;
+
+	for (KmChunk *chunk = take_chunks(coreset), *next; chunk != &coreset->open; chunk = next)
+	{
+		for (int row = 0; row < chunk->n_rows; row++)
+		{
+			KmTag tag = km_chunk_tag(chunk, row);
+
+			if (keeps(context, first + row, &tag))
+				reopen_row(coreset, chunk, row, tag);
+		}
+		first += chunk->n_rows;
+		next = chunk->next;
+		km_free(coreset->env, chunk);
+		km_attend(coreset->env);
+	}
+	close_open_rows(coreset);
+}
+
+/* Does nothing unless that would free half of the memory.  Rows of different ages are not equal. */
+static bool
+merge_twins(KmCoreset *coreset)
+{
+	size_t row_size = coreset->closed_size / coreset->closed_rows + sizeof(KmTag);
+	int64_t most_distinct = (int64_t) KM_MIN(coreset->closed_size / 2 / row_size, MOST_TWIN_SETS);
+	KmTwins *twins;
+
+	if (coreset->plan->half_life_time_size > 0)
+		return false;
+	twins = km_twins_find(coreset, most_distinct);
+	if (twins == NULL)
+		return false;
+	filter_rows(coreset, km_twins_keep, twins);
+	km_twins_free(twins);
+	return true;
+}
+
+/* Later rows are sifted at the same rate. */
+static void
+draw_sample(KmCoreset *coreset)
 {
 	int64_t k = expected_k(coreset);
 	int64_t ample_rows = KM_MAX(AMPLE_ROWS, AMPLE_ROWS_PER_CENTER * k);
-	int64_t first = 0;
-	KmSieve *sieve;
+	KmSieve *sieve = km_sieve_create(coreset, k, KM_MIN(coreset->closed_rows / 2, ample_rows),
+									 km_hash(coreset->plan->seed, (uint64_t) coreset->n_samples++));
 
+	filter_rows(coreset, km_sieve_keeps, sieve);
+	km_sieve_turn_to_new_rows(sieve);
+	coreset->sieve = sieve;
+}
+
+/* Keeps at most about half of the rows. */
+static void
+thin(KmCoreset *coreset)
+{
 	check_may_sample(coreset);
 	close_open_rows(coreset);
 	drop_sieve(coreset);
 	coreset->is_sample = true;
 	reserve_open_rows(coreset, most_open_rows(coreset));
-	sieve = km_sieve_create(coreset, k, KM_MIN(coreset->closed_rows / 2, ample_rows),
-							km_hash(coreset->plan->seed, (uint64_t) coreset->n_thinnings++));
-
-	for (KmChunk *chunk = take_chunks(coreset), *next; chunk != &coreset->open; chunk = next)
-	{
-		next = chunk->next;
-		keep_sifted_rows(coreset, sieve, chunk, first);
-		first += chunk->n_rows;
-		km_free(coreset->env, chunk);
-		km_attend(coreset->env);
-	}
-	close_open_rows(coreset);
-	km_sieve_turn_to_new_rows(sieve);
-	coreset->sieve = sieve;
+	if (coreset->n_samples > 0 || !merge_twins(coreset))
+		draw_sample(coreset);
 }
 
 static bool

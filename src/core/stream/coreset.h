@@ -1,6 +1,6 @@
 /*
  * Rows that arrive one at a time and cannot be read again: all of them while they fit in the
- * memory budget, and past it a weighted sample that stands in for them (see sieve.h).
+ * memory budget, and past it a weighted sample that stands in for them (twins.h, sieve.h).
  *
  * The sample holds real raw rows, never averages.  So it commits to no scale, and serves every
  * transform, metric and kind of feature.  It may outgrow the budget to keep enough rows per centre.
@@ -49,7 +49,7 @@ typedef struct KmCoreset
 	size_t closed_size;
 
 	struct KmSieve *sieve; /* or NULL, to let every row in */
-	int64_t n_thinnings;
+	int64_t n_samples;     /* drawn so far */
 } KmCoreset;
 
 /*
@@ -64,6 +64,9 @@ extern void km_coreset_add(KmCoreset *coreset, const double *row, double weight)
 
 /* Adds the rows of another coreset of the same layout, as if they came later. */
 extern void km_coreset_merge(KmCoreset *coreset, const KmCoreset *other);
+
+/* Is asked about each held row in turn.  May change the tag of a row that it keeps. */
+typedef bool (*KmRowFilter)(void *context, int64_t row, KmTag *tag);
 
 typedef void (*KmRowRewriter)(void *context, const KmChunk *chunk, double *rows);
 

@@ -291,8 +291,10 @@ draw(KmSieve *sieve, Stratum *stratum, double weight, double weighted_cost, KmTa
 }
 
 bool
-km_sieve_keeps(KmSieve *sieve, int64_t row, KmTag *tag)
+km_sieve_keeps(void *context, int64_t row, KmTag *tag)
 {
+	KmSieve *sieve = context;
+
 	if (sieve->space == NULL)
 		return draw(sieve, sieve->strata, 0, 0, tag);
 	return draw(sieve, &sieve->strata[sieve->nearest[row]], km_tag_weight(sieve->coreset, *tag),

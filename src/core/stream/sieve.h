@@ -19,8 +19,8 @@ typedef struct KmSieve KmSieve;
 extern KmSieve *km_sieve_create(const KmCoreset *coreset, int64_t k, int64_t n_kept, uint64_t seed);
 extern void km_sieve_free(KmSieve *sieve);
 
-/* Call once for each row that the sieve was made from.  Raises the count of a row that it keeps. */
-extern bool km_sieve_keeps(KmSieve *sieve, int64_t row, KmTag *tag);
+/* A KmRowFilter for the rows that the sieve was made from. */
+extern bool km_sieve_keeps(void *context, int64_t row, KmTag *tag);
 
 /* Forgets the rows that it was made from. */
 extern void km_sieve_turn_to_new_rows(KmSieve *sieve);
