@@ -216,6 +216,16 @@ def test_many_large_groups_stay_within_memory(serial, sort):
 
 
 @needs_proc
+def test_rows_that_widen_late_stay_within_memory(serial):
+    serial.execute("SET work_mem = '4MB'")
+    query = """SELECT kmeans.fit_agg(f, 2, '{"missing": "impute"}')
+               FROM generate_series(1, 100000) i,
+                    LATERAL (SELECT i, CASE i WHEN 100000 THEN array_fill(1, '{300}') END v) f"""
+    # The widened rows take 120 MB.
+    assert growth_in_megabytes(serial, query) < 40
+
+
+@needs_proc
 def test_a_large_partition_stays_within_memory(serial):
     query = f"""SELECT max(label)
                 FROM (SELECT kmeans.cluster({WIDE}, 2, '{{"effort": "low"}}') OVER () AS label

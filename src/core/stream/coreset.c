@@ -20,7 +20,7 @@
 #define GOOD_ROWS_PER_CENTER 256
 #define FEWEST_ROWS_PER_CENTER 8
 #define MOST_EXCESS_SIZE ((size_t) 32 * 1024 * 1024)
-/* Keeping more than this gains nothing, and leaves less room until the next thinning. */
+/* Keeping more than this gains little, and leaves less room until the next thinning. */
 #define AMPLE_ROWS_PER_CENTER 512
 #define AMPLE_ROWS 32768
 #define MOST_TWIN_SETS (1 << 24)
@@ -220,7 +220,8 @@ static void
 draw_sample(KmCoreset *coreset)
 {
 	int64_t k = expected_k(coreset);
-	int64_t ample_rows = KM_MAX(AMPLE_ROWS, AMPLE_ROWS_PER_CENTER * k);
+	int64_t ample_rows =
+		KM_MAX(KM_MAX(AMPLE_ROWS, AMPLE_ROWS_PER_CENTER * k), coreset->closed_rows / 8);
 	KmSieve *sieve = km_sieve_create(coreset, k, KM_MIN(coreset->closed_rows / 2, ample_rows),
 									 km_hash(coreset->plan->seed, (uint64_t) coreset->n_samples++));
 
@@ -341,6 +342,8 @@ rewrite_chunk(KmCoreset *coreset, const KmChunk *chunk, int old_width, KmRowRewr
 		slice.type = KM_CELL_DOUBLE;
 		slice.cells = rows;
 		add_closed_chunk(coreset, &slice);
+		if (coreset->width > old_width && is_overfull(coreset))
+			thin(coreset);
 		km_attend(coreset->env);
 	}
 	km_free(coreset->env, rows);

@@ -1,9 +1,13 @@
 #include "core/stream/estimate.h"
 
+#include <string.h>
+
 #include "core/base/select.h"
 #include "core/data/rows.h"
 
 #define SHARE_PAST_REACH 0.01
+/* Leaves twelve bits of the mantissa. */
+#define LOWEST_REACH_BIT 40
 
 typedef struct Estimate
 {
@@ -11,7 +15,7 @@ typedef struct Estimate
 	KmModel *model;
 	int64_t n_rows;
 	int32_t *nearest;
-	KmRanked *costs;
+	double *costs;
 	double *row_counts;
 	double *cluster_counts;
 } Estimate;
@@ -26,7 +30,7 @@ record_costs(void *context, const KmBatch *batch, void *scratch, void *partial)
 		int64_t row = batch->first_row + i;
 
 		estimate->nearest[row] = batch->nearest[i];
-		estimate->costs[row] = (KmRanked){.key = batch->cost[i], .index = row};
+		estimate->costs[row] = batch->cost[i];
 	}
 }
 
@@ -52,6 +56,8 @@ sum_clusters(Estimate *estimate, const KmCoreset *coreset)
 	for (int index = 0; index < model->k; index++)
 		model->clusters[index].summary.weight = model->clusters[index].summary.inertia = 0;
 	for (const KmChunk *chunk = coreset->first; chunk != NULL; chunk = chunk->next)
+	{
+		km_attend(estimate->env);
 		for (int i = 0; i < chunk->n_rows; i++, row++)
 		{
 			KmTag tag = km_chunk_tag(chunk, i);
@@ -64,8 +70,9 @@ sum_clusters(Estimate *estimate, const KmCoreset *coreset)
 			summary->weight += weight;
 			if (weight > 0)
 				summary->inertia +=
-					weight * km_metric_inertia(model->space->metric, estimate->costs[row].key);
+					weight * km_metric_inertia(model->space->metric, estimate->costs[row]);
 		}
+	}
 
 	model->inertia = 0;
 	for (int index = 0; index < model->k; index++)
@@ -75,26 +82,59 @@ sum_clusters(Estimate *estimate, const KmCoreset *coreset)
 	}
 }
 
-/* Walks in from the farthest row until each cluster's tail is used up. */
+/* Doubles that are not negative are ordered as their bits are. */
+static inline uint64_t
+bits_of(double cost)
+{
+	uint64_t bits;
+
+	memcpy(&bits, &cost, sizeof(bits));
+	return bits;
+}
+
+/* Sets this bit of each cluster's bound if that still leaves more than the tail at or past it. */
 static void
-find_reaches(Estimate *estimate)
+raise_bounds(const Estimate *estimate, uint64_t *bounds, uint64_t bit)
+{
+	double *counts = KM_NEW_ZERO(estimate->env, double, estimate->model->k);
+
+	for (int64_t row = 0; row < estimate->n_rows; row++)
+	{
+		int index = estimate->nearest[row];
+
+		if (bits_of(estimate->costs[row]) >= (bounds[index] | bit))
+			counts[index] += estimate->row_counts[row];
+	}
+	for (int index = 0; index < estimate->model->k; index++)
+		if (counts[index] > SHARE_PAST_REACH * estimate->cluster_counts[index])
+			bounds[index] |= bit;
+	km_free(estimate->env, counts);
+}
+
+/* A weighted quantile per cluster, found bit by bit: quicker than a sort, and easy to cancel. */
+static void
+find_reaches(const Estimate *estimate)
 {
 	KmModel *model = estimate->model;
-	double *counts_beyond = KM_NEW_ZERO(estimate->env, double, model->k);
+	uint64_t *bounds = KM_NEW_ZERO(estimate->env, uint64_t, model->k);
 
-	km_sort_ranked(estimate->costs, estimate->n_rows);
-	for (int64_t rank = 0; rank < estimate->n_rows; rank++)
+	for (int place = 62; place >= LOWEST_REACH_BIT; place--)
 	{
-		int64_t row = estimate->costs[rank].index;
+		raise_bounds(estimate, bounds, (uint64_t) 1 << place);
+		km_attend(estimate->env);
+	}
+	for (int index = 0; index < model->k; index++)
+		model->clusters[index].summary.reach = model->clusters[index].summary.radius;
+	for (int64_t row = 0; row < estimate->n_rows; row++)
+	{
 		int index = estimate->nearest[row];
 		KmSummary *summary = &model->clusters[index].summary;
 
-		if (counts_beyond[index] <= SHARE_PAST_REACH * estimate->cluster_counts[index])
-			summary->reach = fmin(summary->radius, km_metric_distance(model->space->metric,
-																	  estimate->costs[rank].key));
-		counts_beyond[index] += estimate->row_counts[row];
+		if (bits_of(estimate->costs[row]) >= bounds[index])
+			summary->reach = fmin(summary->reach,
+								  km_metric_distance(model->space->metric, estimate->costs[row]));
 	}
-	km_free(estimate->env, counts_beyond);
+	km_free(estimate->env, bounds);
 }
 
 /* A cluster has at least the rows that are held.  The rows that were let go are shared out. */
@@ -148,7 +188,7 @@ km_estimate_summaries(const KmCoreset *coreset, KmStore *store, KmModel *model)
 		.model = model,
 		.n_rows = store->n_rows,
 		.nearest = KM_NEW(env, int32_t, store->n_rows),
-		.costs = KM_NEW(env, KmRanked, store->n_rows),
+		.costs = KM_NEW(env, double, store->n_rows),
 		.row_counts = KM_NEW(env, double, store->n_rows),
 		.cluster_counts = KM_NEW_ZERO(env, double, model->k),
 	};
