@@ -28,16 +28,17 @@ FROM summary \g /dev/null
 TABLE summary;
 
 \echo Their centres:
-CREATE TEMPORARY VIEW pictures AS
-SELECT cluster_id, cluster_id || ': ' || name || E'\n' || string_agg(line, E'\n' ORDER BY y) AS picture
-FROM kmeans.centers('looks'), generate_series(0, 26, 2) AS y,
-     LATERAL (SELECT string_agg(substr(' .:-=+*#%@', 1 + (center[y * 28 + x] / 24)::int, 1), '' ORDER BY x)
-              FROM generate_series(2, 27) AS x) AS lines (line)
-GROUP BY cluster_id, name;
+CREATE TEMPORARY VIEW picture_lines AS
+SELECT cluster_id, -1 AS y, cluster_id || ': ' || name AS line FROM kmeans.centers('looks')
+UNION ALL
+SELECT cluster_id, y,
+       string_agg(substr(' .:-=+*#%@', 1 + (center[y * 28 + x] / 26)::int, 1), '' ORDER BY x)
+FROM kmeans.centers('looks'), generate_series(0, 26, 2) AS y, generate_series(3, 26) AS x
+GROUP BY cluster_id, y;
 
-SELECT min(picture) FILTER (WHERE cluster_id % 3 = 1), min(picture) FILTER (WHERE cluster_id % 3 = 2),
-       min(picture) FILTER (WHERE cluster_id % 3 = 0)
-FROM pictures GROUP BY (cluster_id - 1) / 3 ORDER BY (cluster_id - 1) / 3 \g (tuples_only border=0)
+SELECT string_agg(rpad(line, 24), '  ' ORDER BY cluster_id) FROM picture_lines
+GROUP BY (cluster_id - 1) / 4, y ORDER BY (cluster_id - 1) / 4, y \g (tuples_only format=unaligned)
 
+\echo
 SELECT kmeans.report('looks', 'images') \g (tuples_only format=unaligned) kmeans-report.html
 \echo A report with charts is in kmeans-report.html.
