@@ -12,6 +12,9 @@
 /* The few rows beyond these ends are dropped if they would squeeze the rest into a corner. */
 #define END_SHARE 0.005
 #define LABEL_FEATURES 2
+#define LABEL_LOADING 0.3
+/* One element of a longer vector means nothing to a reader. */
+#define LABEL_VECTOR_WIDTH 32
 
 /* The projection has one scratch row, so the rows are placed one after another. */
 static void
@@ -75,7 +78,8 @@ direction_label(const KmProfile *profile, const KmProjection *projection, int ax
 
 		for (int d = 1; d < space->dims; d++)
 			best = fabs(direction[d]) > fabs(direction[best]) ? d : best;
-		if (fabs(direction[best]) < 0.3)
+		if (fabs(direction[best]) < LABEL_LOADING ||
+			space->layout.features[profile->columns[best].feature].width > LABEL_VECTOR_WIDTH)
 			break;
 		km_write(&label, "%s%s %s", n == 0 ? ": " : ", ", direction[best] > 0 ? "more" : "less",
 				 km_column_label(profile, best));
@@ -243,7 +247,7 @@ km_cloud_draw_rows(KmFigure *figure, KmCloud *cloud)
 	const KmCluster *clusters = figure->scene->model->clusters;
 	double area =
 		(figure->free.right - figure->free.left) * (figure->free.bottom - figure->free.top);
-	double size = KM_CLAMP(0.45 * sqrt(area / (cloud->n_rows + 1)), 2.5, 8);
+	double size = KM_CLAMP(0.8 * cbrt(area / (cloud->n_rows + 1)) + 0.8, 2.5, 8);
 
 	if (cloud->n_rows == 0)
 		return;

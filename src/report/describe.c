@@ -4,8 +4,8 @@
 #include "report/text.h"
 
 #define MAX_PHRASES 4
-/* The last phrase is left out if it says less than this. */
-#define LAST_IMPORTANCE 0.08
+/* A phrase is left out if it matters less than this, beside the first. */
+#define LEAST_RELATIVE_IMPORTANCE 0.15
 #define NOTABLE_DEVIATION 0.35
 #define GREAT_DEVIATION 2.0
 
@@ -127,13 +127,16 @@ write_phrase(KmText *text, const KmProfile *profile, int column, const KmTrait *
 static void
 write_phrases(KmText *text, const KmProfile *profile, KmTrait *traits)
 {
+	double least = 0;
+
 	gather_categories(profile, traits);
-	for (int n = 1; n <= MAX_PHRASES; n++)
+	for (int n = 0; n < MAX_PHRASES; n++)
 	{
 		int column = most_important(profile, traits);
 
-		if (column < 0 || (n == MAX_PHRASES && traits[column].importance < LAST_IMPORTANCE))
+		if (column < 0 || traits[column].importance < least)
 			break;
+		least = fmax(least, LEAST_RELATIVE_IMPORTANCE * traits[column].importance);
 		write_phrase(text, profile, column, &traits[column]);
 		traits[column].importance = 0;
 	}

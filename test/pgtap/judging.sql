@@ -89,7 +89,7 @@ SELECT results_eq(
 		('region', 'north', 1, 0.25, (0.5625 / 7.125)::real, sqrt(3)::real),
 		('region', 'south', 0, 0.75, (0.5625 / 7.125)::real, -sqrt(3)::real)$$, 'profile');
 SELECT is(description, 'mostly member, late joined', 'booleans and dates have words of their own')
-FROM kmeans.describe(kmeans.fit('people', 2, '{joined,member}', '{"feature_weights": {"member": 9}}'))
+FROM kmeans.describe(kmeans.fit('people', 2, '{joined,member}', '{"feature_weights": {"member": 1.5}}'))
 WHERE cluster_id = 2;
 SELECT is(description, 'close to the overall average', 'one cluster')
 FROM kmeans.describe(kmeans.fit('people', 1, '{income,age}'));

@@ -11,6 +11,9 @@
 #define SAMPLE_CELLS 3000000
 #define FINISH_PASSES 100
 #define FINISH_TOL 1e-5
+/* In standard errors of the gap: the most that it may still rise, and the least change of slope. */
+#define LEVEL_ERRORS 0.5
+#define BEND_ERRORS 1.5
 
 /* What the sample says of one k. */
 typedef struct Step
@@ -216,27 +219,49 @@ elbow_k(const Sweep *sweep)
 	return elbow;
 }
 
-/* The least k within one standard error of the highest gap.  0 if that is not in the range. */
+/*
+ * Whether the gap rises to this step and then stops.  Its highest value alone would not do, because
+ * on stretched or skewed clusters it creeps up without end.
+ */
+static bool
+gap_levels_off(const Sweep *sweep, int index, double error)
+{
+	const Step *step = &sweep->steps[index];
+	double before = index > 0 ? step->gap - step[-1].gap : INFINITY;
+	double after = index + 1 < sweep->n_steps ? step[1].gap - step->gap : 0;
+
+	return after < LEVEL_ERRORS * error && before - after > BEND_ERRORS * error;
+}
+
+/* Steadier than any one step's, which comes from a few sets. */
+static double
+mean_gap_error(const Sweep *sweep)
+{
+	double sum = 0;
+	int count = 0;
+
+	for (; count < sweep->n_steps && !isnan(sweep->steps[count].gap_se); count++)
+		sum += sweep->steps[count].gap_se;
+	return sum / KM_MAX(count, 1);
+}
+
+/* The last k at which the gap is the highest so far, and levels off.  0 if there is none. */
 static int
 gap_k(const Sweep *sweep)
 {
-	const Step *steps = sweep->steps;
-	int best = 0;
+	double error = mean_gap_error(sweep);
+	double highest = -INFINITY;
+	int k = 0;
 
 	/* Clusters of one row fit perfectly, and mean nothing. */
-	for (int i = 1; i < sweep->n_steps && 2 * sweep->ks[i] <= sweep->n_counted; i++)
+	for (int i = 0; i < sweep->n_steps && 2 * sweep->ks[i] <= sweep->n_counted; i++)
 	{
-		if (steps[i].gap > steps[best].gap)
-			best = i;
+		if (is_in_range(sweep, i) && sweep->steps[i].gap > highest &&
+			gap_levels_off(sweep, i, error))
+			k = sweep->ks[i];
+		highest = fmax(highest, sweep->steps[i].gap);
 	}
-	if (!is_in_range(sweep, best))
-		return 0;
-	for (int i = 0; i < best; i++)
-	{
-		if (is_in_range(sweep, i) && steps[i].gap >= steps[best].gap - steps[best].gap_se)
-			return sweep->ks[i];
-	}
-	return sweep->ks[best];
+	return k;
 }
 
 static int

@@ -5,7 +5,10 @@
 #include "core/prepare/pca.h"
 #include "core/train/training.h"
 
+/* More sets smooth the curve, which matters most, and costs least, in few dimensions. */
 #define N_SETS 10
+#define N_NARROW_SETS 25
+#define NARROW_DIMS 4
 #define SET_ROWS 2000
 #define SET_ROWS_PER_CENTER 40
 /* Wide sets get fewer rows, down to a least number for each centre. */
@@ -144,16 +147,16 @@ fit_reference(const KmRows *rows, bool spherical, const int *ks, int n_ks, KmRan
 }
 
 static KmGapReference
-summarize_sets(const double *log_costs, int stride)
+summarize_sets(const double *log_costs, int stride, int n_sets)
 {
 	double mean = 0;
 	double variance = 0;
 
-	for (size_t set = 0; set < N_SETS; set++)
-		mean += log_costs[set * stride] / N_SETS;
-	for (size_t set = 0; set < N_SETS; set++)
-		variance += pow(log_costs[set * stride] - mean, 2) / N_SETS;
-	return (KmGapReference){mean, sqrt(variance * (1 + 1.0 / N_SETS))};
+	for (int set = 0; set < n_sets; set++)
+		mean += log_costs[(size_t) set * stride] / n_sets;
+	for (int set = 0; set < n_sets; set++)
+		variance += pow(log_costs[(size_t) set * stride] - mean, 2) / n_sets;
+	return (KmGapReference){mean, sqrt(variance * (1 + 1.0 / n_sets))};
 }
 
 void
@@ -164,19 +167,20 @@ km_gap_references(const KmRows *rows, bool spherical, const int *ks, int n_ks, K
 	int k_max = ks[n_ks - 1];
 	int wanted = KM_MIN(KM_MAX(SET_ROWS, SET_ROWS_PER_CENTER * k_max), SET_CELLS / rows->dims);
 	int64_t n_rows = KM_MIN(rows->n_rows, KM_MAX(wanted, LEAST_ROWS_PER_CENTER * k_max));
-	double *log_costs = KM_NEW(env, double, N_SETS *n_ks);
+	int n_sets = rows->dims <= NARROW_DIMS ? N_NARROW_SETS : N_SETS;
+	double *log_costs = KM_NEW(env, double, n_sets *n_ks);
 	Box box = box_around(rows, random);
 
-	for (int set = 0; set < N_SETS; set++)
+	for (int set = 0; set < n_sets; set++)
 	{
 		KmRows *reference = fill_evenly(env, &box, spherical, n_rows, random);
 
-		env->progress = (double) set / N_SETS;
+		env->progress = (double) set / n_sets;
 		fit_reference(reference, spherical, ks, n_ks, random, log_costs + (size_t) set * n_ks);
 		km_rows_free(reference);
 	}
 	for (int i = 0; i < n_ks; i++)
-		references[i] = summarize_sets(log_costs + i, n_ks);
+		references[i] = summarize_sets(log_costs + i, n_ks, n_sets);
 	km_free(env, box.low);
 	km_free(env, box.high);
 	km_free(env, log_costs);

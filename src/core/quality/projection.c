@@ -213,6 +213,20 @@ km_project(KmProjection *projection, const double *raw, const double *point, dou
 	read_coordinates(projection, point, coordinates);
 }
 
+/* A unit centre would lie outside its rows' cloud.  Their mean is as long as their mean cosine. */
+static void
+shorten_to_mean(const KmProjection *projection, int index, double *coordinates)
+{
+	const KmSummary *summary = &projection->model->clusters[index].summary;
+	int dims = projection->model->space->dims;
+	const double *center = projection->model->centers + (size_t) index * dims;
+	double excess = summary->weight > 0 ? fmin(1, summary->inertia / summary->weight) : 0;
+
+	for (int axis = 0; axis < projection->n_axes; axis++)
+		coordinates[axis] -=
+			excess * km_matrix()->dot(center, direction_of(projection, axis), dims);
+}
+
 void
 km_project_center(KmProjection *projection, int index, double *coordinates)
 {
@@ -221,4 +235,6 @@ km_project_center(KmProjection *projection, int index, double *coordinates)
 	if (projection->directions == NULL)
 		km_model_encoded_center(model, index, projection->encoded);
 	read_coordinates(projection, model->centers + (size_t) index * model->space->dims, coordinates);
+	if (projection->directions != NULL && model->space->metric == KM_METRIC_COSINE)
+		shorten_to_mean(projection, index, coordinates);
 }
