@@ -19,14 +19,13 @@ enum
 	TRIM = 1 << 8,
 	SIZES = 1 << 9,
 	RADIUS = 1 << 10,
-	EXTRA_CENTERS = 1 << 11,
-	RESTARTS = 1 << 12,
-	FIXED_START = 1 << 13,
-	SCALE = 1 << 14,
-	TRANSFORM = 1 << 15,
-	FEATURE_WEIGHTS = 1 << 16,
-	FILL = 1 << 17,
-	PCA = 1 << 18
+	RESTARTS = 1 << 11,
+	FIXED_START = 1 << 12,
+	SCALE = 1 << 13,
+	TRANSFORM = 1 << 14,
+	FEATURE_WEIGHTS = 1 << 15,
+	FILL = 1 << 16,
+	PCA = 1 << 17
 };
 
 /* Each of these places centres, or assigns rows, in a way of its own. */
@@ -43,7 +42,6 @@ static const Rule rules[] = {
 	{METHODS, METHODS, "Each places centres or assigns rows in a way of its own."},
 	{FUZZY, MANHATTAN, "Fuzzy centres are weighted means."},
 	{MINIBATCH, METHODS | MANHATTAN, "Mini-batch steps keep plain running means."},
-	{EXTRA_CENTERS, METHODS | MANHATTAN, "Extra centres are merged into plain means."},
 	{LANDMARKS, COSINE | MANHATTAN | HUBER | HAVERSINE | RADIUS,
 	 "The algorithm measures distance in a space of its own."},
 	{LANDMARKS, FIXED_START,
@@ -71,8 +69,7 @@ traits_of(const KmPlan *plan)
 
 	return of_algorithm[plan->algorithm] | of_metric[plan->metric] | (plan->trim > 0 ? TRIM : 0) |
 		   (plan->min_size > 0 || plan->max_size > 0 ? SIZES : 0) |
-		   (plan->max_radius > 0 ? RADIUS : 0) |
-		   (plan->extra_center_factor > 1 ? EXTRA_CENTERS : 0) | (plan->n_init > 1 ? RESTARTS : 0) |
+		   (plan->max_radius > 0 ? RADIUS : 0) | (plan->n_init > 1 ? RESTARTS : 0) |
 		   (plan->init_centers != NULL || plan->init_method == KM_INIT_CURRENT ? FIXED_START : 0) |
 		   (plan->scale > KM_SCALE_NONE ? SCALE : 0) |
 		   (plan->given->transforms != NIL ? TRANSFORM : 0) |
@@ -92,8 +89,6 @@ key_of(const KmPlan *plan, uint32 trait)
 			return plan->min_size > 0 ? "min_size" : "max_size";
 		case RADIUS:
 			return "max_radius";
-		case EXTRA_CENTERS:
-			return "extra_center_factor";
 		case RESTARTS:
 			return "n_init";
 		case FIXED_START:

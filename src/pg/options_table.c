@@ -145,7 +145,8 @@ const Option option_table[] = {
 	 .need = &needs_passes, .meaning = "Stop once a pass lowers inertia by less than this share."},
 	{INTEGER(extra_center_factor, 1, 100), .read = read_integer_or_auto,
 	 .type_text = "\"auto\" or an integer from 1 to 100", .default_text = "auto",
-	 .callers = LEARNERS, .meaning = "Train k times this many centres, then reduce them to k."},
+	 .callers = LEARNERS, .need = &needs_minibatch,
+	 .meaning = "Train k times this many centres, then reduce them to k."},
 
 	{INTEGER(mini_batch_size, 1, PG_INT32_MAX), .callers = LEARNERS | FOR(UPDATE),
 	 .need = &needs_minibatch, .meaning = "Rows in each mini-batch."},

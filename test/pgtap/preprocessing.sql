@@ -84,7 +84,8 @@ SELECT is(far('SELECT 179.5 AS lon, 0 AS lat', '{"metric": "haversine"}', '{"lon
 	round((6371008.8 * pi() / 180)::numeric, 6), 'a degree across the date line, in metres');
 
 SELECT is(middle('TABLE t', '{"seed": "-9223372036854775808", "tol": null, "scale": "NONE",
-	"init_method": "kmeans++", "extra_center_factor": "auto", "n_init": 2.0}'), '{5,0.1}',
+	"init_method": "kmeans++",
+	"algorithm": "minibatch", "extra_center_factor": "auto", "epochs": 2.0}'), '{5,0.1}',
 	'the other ways to write a value');
 SELECT is(middle('SELECT x FROM t', '{"init_centers": [8], "max_iter": 0, "scale": "standard"}'),
 	'{8}', 'initial centres are in raw units');

@@ -3,8 +3,6 @@
 #include "core/base/threads.h"
 
 #define STRIPE_ROWS 16
-/* So much of the right matrix stays in cache while a stripe's tiles pass over it. */
-#define PANEL_CELLS 16384
 
 typedef struct Product
 {
@@ -22,17 +20,11 @@ add_stripe(void *context, int64_t task, void *scratch, void *partial)
 	const Product *product = context;
 	size_t first_row = (size_t) task * STRIPE_ROWS;
 	int n_rows = KM_MIN(STRIPE_ROWS, product->n_rows - (int) first_row);
-	int panel = KM_MAX(PANEL_CELLS / product->n_columns, 16);
+	KmStrided a = product->a;
 
-	for (int inner = 0; inner < product->n_inner; inner += panel)
-	{
-		KmStrided a = product->a;
-
-		a.values += first_row * a.row_step + inner * a.column_step;
-		km_matrix()->add_product(product->out + first_row * product->n_columns, a,
-								 product->b + (size_t) inner * product->n_columns, n_rows,
-								 KM_MIN(panel, product->n_inner - inner), product->n_columns);
-	}
+	a.values += first_row * a.row_step;
+	km_matrix()->add_product(product->out + first_row * product->n_columns, a, product->b, n_rows,
+							 product->n_inner, product->n_columns);
 }
 
 void

@@ -4,6 +4,9 @@
 
 #define TILE_ROWS 4
 #define TILE_VECTORS 4
+/* So much of the right matrix stays in cache while all the rows pass over it. */
+#define PANEL_CELLS 16384
+#define MIN_PANEL_ROWS 16
 /* Partial sums of a dot product.  The same for every vector size, so that the bits are too. */
 #define DOT_LANES 16
 
@@ -80,7 +83,7 @@ add_stripe(double *out, Product product, const int n_rows, const int n_vectors)
 }
 
 static void
-add_product(double *out, KmStrided a, const double *b, int n_rows, int n_inner, int n_columns)
+add_panel(double *out, KmStrided a, const double *b, int n_rows, int n_inner, int n_columns)
 {
 	Product product = {a, b, n_inner, n_columns};
 	int row = 0;
@@ -95,6 +98,17 @@ add_product(double *out, KmStrided a, const double *b, int n_rows, int n_inner, 
 		product.a.values = a.values + row * a.row_step;
 		add_stripe(out + row * product.n_columns, product, 1, TILE_VECTORS);
 	}
+}
+
+static void
+add_product(double *out, KmStrided a, const double *b, int n_rows, int n_inner, int n_columns)
+{
+	int panel = KM_MAX(PANEL_CELLS / KM_MAX(n_columns, 1), MIN_PANEL_ROWS);
+
+	for (int inner = 0; inner < n_inner; inner += panel)
+		add_panel(out, (KmStrided){a.values + inner * a.column_step, a.row_step, a.column_step},
+				  b + (size_t) inner * n_columns, n_rows, KM_MIN(panel, n_inner - inner),
+				  n_columns);
 }
 
 static double

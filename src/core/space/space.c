@@ -13,7 +13,7 @@
 
 /* Rows pass through the steps in chunks of about this many cells, which stay in cache. */
 #define CHUNK_CELLS 2048
-#define MIN_CHUNK_ROWS 8
+#define MIN_CHUNK_ROWS 16
 #define GLOBE_DIMS 3
 
 const char *const km_metric_labels[] = {"euclidean", "cosine",    "manhattan",
