@@ -64,6 +64,15 @@ INSERT INTO parted VALUES (1, 1), (2, 2), (21, 9);
 SELECT is(mean('parted', '{x,key}'), '{3,4,8}', 'partitions, one with its columns in another order');
 SELECT is(mean('SELECT x FROM parted WHERE key < 10'), '{2,1.5}', 'pruned partitions');
 
+BEGIN;
+SELECT pg_stat_get_xact_numscans('high'::regclass) AS scans \gset
+SELECT is(mean('SELECT x FROM parted WHERE key < length(current_date::text)'), '{2,1.5}',
+          'partitions pruned when the query starts');
+SELECT is(pg_stat_get_xact_numscans('high'::regclass), :scans::int8, 'are not read');
+COMMIT;
+SELECT throws_ok($$SELECT mean('SELECT x FROM parted WHERE key < -length(current_date::text)')$$,
+                 'P0002', NULL, 'every partition pruned');
+
 CREATE VIEW doubled AS SELECT 2 * x AS y FROM parted;
 CREATE MATERIALIZED VIEW kept AS TABLE doubled;
 CREATE TEMP TABLE scratch AS TABLE doubled;

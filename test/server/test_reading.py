@@ -175,7 +175,9 @@ def test_snapshot_hides_later_changes(database, workers):
         database, max_parallel_workers_per_gather=workers, parallel_leader_participation="off"
     )
     writer = database.connect()
-    writer.execute("CREATE TABLE t WITH (parallel_workers = 2) AS SELECT generate_series(1, 9999) x")
+    writer.execute(
+        "CREATE TABLE t WITH (parallel_workers = 2) AS SELECT generate_series(1, 9999) x"
+    )
     writer.execute("VACUUM t")
     query = "SELECT size, center[1] FROM kmeans.centers(kmeans.fit('t', 1, '{x}'))"
 
@@ -193,7 +195,9 @@ def test_snapshot_hides_later_changes(database, workers):
 def test_serializable_sees_write_skew(database, workers, writes_first):
     settings = {"max_parallel_workers_per_gather": workers, "parallel_leader_participation": "off"}
     conns = [connect(database, **settings) for _ in range(2)]
-    conns[0].execute("CREATE TABLE t WITH (parallel_workers = 2) AS SELECT generate_series(1, 99) x")
+    conns[0].execute(
+        "CREATE TABLE t WITH (parallel_workers = 2) AS SELECT generate_series(1, 99) x"
+    )
     steps = ["SELECT kmeans.fit('t', 1, '{x}')", "INSERT INTO t VALUES (1)"]
     if writes_first:
         steps.reverse()
@@ -207,7 +211,9 @@ def test_on_a_standby(start_server):
     primary = start_server()
     with primary.connect() as conn:
         conn.execute("CREATE EXTENSION kmeans")
-        conn.execute("CREATE TABLE t WITH (parallel_workers = 2) AS SELECT generate_series(1, 20000) x")
+        conn.execute(
+            "CREATE TABLE t WITH (parallel_workers = 2) AS SELECT generate_series(1, 20000) x"
+        )
         conn.execute("VACUUM t")
         conn.execute("DELETE FROM t WHERE x % 7 = 0")
         expected = fit(conn, "t", ["x"])

@@ -21,6 +21,8 @@ ROWS = """
          generate_series(1, n * %s) i, LATERAL (SELECT first + i %% blobs AS blob) b
 """
 N_ROWS = 33030
+# Without the default algorithm's search, finding the far blob would be a matter of luck.
+START = {"init_centers": [[3, 9], [8, 90], [24, 0], [33, 99], [44, 9], [120, 80]]}
 
 
 def load(cluster, table, scale=1):
@@ -35,7 +37,6 @@ def start_cluster(start_server, engine, settings):
         server.run("pg_ctl", "reload", "-D", server.data)
     cluster = SimpleNamespace(conn=coordinator.connect(), shards=shards, notices=[])
     cluster.relays = [Relay(shard) for shard in shards]
-    cluster.conn.execute("CREATE EXTENSION kmeans")
     cluster.engine = engine(cluster.conn, shards, [relay.host for relay in cluster.relays])
     cluster.engine.create_type("CREATE TYPE size_class AS ENUM ('small', 'large')")
     load(cluster, "sharded")
@@ -105,8 +106,8 @@ def bytes_sent(cluster, work):
     ("features", "options", "weight"),
     [
         (["x", "y"], {}, None),
-        (["x", "y"], {"algorithm": "lloyd", "n_init": 3}, "w"),
-        (["x", "y"], {"algorithm": "minibatch"}, None),
+        (["x", "y"], {"algorithm": "lloyd", **START}, "w"),
+        (["x", "y"], {"algorithm": "minibatch", **START}, None),
         (["x", "y", "size", "city"], {"scale": "minmax"}, "w"),
         (["x", "hole"], {"transform": {"hole": "sqrt"}}, None),
         (["x", "y", "v", "hole"], {"missing": "impute"}, None),
@@ -154,8 +155,9 @@ def test_robust_scale_comes_from_a_sample(cluster):
     assert not reasons_for_fetching(cluster)
 
 
-def test_fewer_distinct_points_than_k(cluster):
-    model = fit(cluster, "SELECT hole FROM sharded WHERE hole IS NOT NULL", k=9)
+@pytest.mark.parametrize("algorithm", ["auto", "lloyd", "minibatch"])
+def test_fewer_distinct_points_than_k(cluster, algorithm):
+    model = fit(cluster, "SELECT hole FROM sharded", None, {"algorithm": algorithm}, k=9)
     assert clusters(cluster, model, "center") == pytest.approx([0, 1, 2, 3, 4, 15], abs=1e-9)
     assert not reasons_for_fetching(cluster)
 
@@ -163,12 +165,19 @@ def test_fewer_distinct_points_than_k(cluster):
 def test_train_update_and_evaluate(cluster):
     sizes = "SELECT array_agg(size ORDER BY cluster_id) FROM kmeans.centers('blobs')"
     for _ in range(2):
-        assert value(cluster, "SELECT n_rows FROM kmeans.train('blobs', 'sharded', 6, '{x,y}')") == N_ROWS
+        assert (
+            value(cluster, "SELECT n_rows FROM kmeans.train('blobs', 'sharded', 6, '{x,y}')")
+            == N_ROWS
+        )
         assert value(cluster, sizes) == [10000, 10000, 10000, 1500, 1500, 30]
-    cluster.conn.execute("SELECT kmeans.update('blobs', 'SELECT x, y FROM sharded WHERE x > 25; -- new')")
+    cluster.conn.execute(
+        "SELECT kmeans.update('blobs', 'SELECT x, y FROM sharded WHERE x > 25; -- new')"
+    )
     assert value(cluster, sizes) == [10000, 10000, 10000, 3000, 3000, 60]
 
-    query = "SELECT n_rows, inertia, calinski_harabasz, silhouette FROM kmeans.evaluate('blobs', %s)"
+    query = (
+        "SELECT n_rows, inertia, calinski_harabasz, silhouette FROM kmeans.evaluate('blobs', %s)"
+    )
     scores, local = (cluster.conn.execute(query, [t]).fetchone() for t in ("sharded", "whole"))
     assert scores[:3] == pytest.approx(local[:3], rel=1e-9)
     assert scores[3] == pytest.approx(local[3], abs=0.01)
@@ -181,7 +190,7 @@ def test_bytes_do_not_grow_with_the_rows(cluster):
     few = bytes_sent(cluster, lambda: fit(cluster, "sharded", ["x", "y"]))
     many = bytes_sent(cluster, lambda: fit(cluster, "tenfold", ["x", "y"]))
     fetched = bytes_sent(cluster, lambda: cluster.conn.execute("SELECT x, y FROM sharded"))
-    assert many < 1.05 * few
+    assert many < 1.15 * few  # the size of a sample is random
     assert many < fetched
 
 
@@ -302,7 +311,9 @@ def test_damaged_state_is_refused(fdw_cluster):
     seen = []
     cluster.relays[2].on_receive = seen.append
     fit(cluster, "sharded", ["x", "y"])
-    requests = [bytes.fromhex(h.decode()) for h in re.findall(rb"\\x([0-9a-f]{20,})", b"".join(seen))]
+    requests = [
+        bytes.fromhex(h.decode()) for h in re.findall(rb"\\x([0-9a-f]{20,})", b"".join(seen))
+    ]
     assert len(requests) >= 4
 
     with cluster.shards[2].connect() as shard:

@@ -63,6 +63,7 @@ class ForeignPartitions:
         self.shards = shards
         self.keys = list(range(len(shards)))
         self.conn.execute("CREATE EXTENSION IF NOT EXISTS postgres_fdw")
+        self.conn.execute("CREATE EXTENSION IF NOT EXISTS kmeans")
         self.on_shards("CREATE EXTENSION kmeans")
         for i, host in enumerate(hosts):
             self.conn.execute(f"""
@@ -111,6 +112,7 @@ class Citus:
         )
         for host in hosts:
             self.conn.execute("SELECT citus_add_node(%s, %s)", [host, Server.port])
+        self.conn.execute("CREATE EXTENSION kmeans")
         self.create_table("keys", "unused int")
         keys = self.conn.execute("""
             SELECT min(key) FROM generate_series(0, 99) key

@@ -192,7 +192,7 @@ store_query(KmEnv *env, const SourceSpec *spec, const SourceQuery *query, Planne
 		QueryDesc *execution = execution_begin(plan, query->text, NULL, None_Receiver);
 
 		filler.decoder = reading_decoder(&reading);
-		store_leaves(query, &reading, leaves, &filler);
+		store_leaves(query, &reading, unpruned_leaves(leaves, execution->planstate), &filler);
 		execution_end(execution);
 		return filler;
 	}

@@ -60,6 +60,26 @@ plan_leaves(const PlannedStmt *plan, const SourceColumns *columns)
 	return leaves;
 }
 
+List *
+unpruned_leaves(List *leaves, PlanState *state)
+{
+	List *unpruned = NIL;
+	ListCell *cell;
+
+	if (IsA(state, AppendState))
+	{
+		const AppendState *append = (const AppendState *) state;
+
+		for (int i = 0; i < append->as_nplans; i++)
+			unpruned = list_concat(unpruned, unpruned_leaves(leaves, append->appendplans[i]));
+		return unpruned;
+	}
+	foreach (cell, leaves)
+		if (&((const Leaf *) lfirst(cell))->scan->plan == state->plan)
+			return list_make1(lfirst(cell));
+	return NIL;
+}
+
 bool
 plan_only_scans(const Plan *plan)
 {

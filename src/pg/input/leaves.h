@@ -5,6 +5,8 @@
 #ifndef KMEANS_LEAVES_H
 #define KMEANS_LEAVES_H
 
+#include "nodes/execnodes.h"
+
 #include "pg/input/query.h"
 
 typedef struct Leaf
@@ -20,6 +22,9 @@ typedef struct Leaf
 
 /* NIL if the plan does anything else, or reads a local table that is not a heap. */
 extern List *plan_leaves(const PlannedStmt *plan, const SourceColumns *columns);
+
+/* Without the partitions that the plan ruled out when it began, such as by now(). */
+extern List *unpruned_leaves(List *leaves, PlanState *state);
 
 /* Whether no step of the plan combines rows, so that they come in the order of their tables. */
 extern bool plan_only_scans(const Plan *plan);

@@ -1,0 +1,208 @@
+/*
+ * Rows split over shards, with every request and answer passed through its bytes.
+ */
+#include <string.h>
+
+#include "core/base/random.h"
+#include "core/prepare/prepare.h"
+#include "core/shard/remote.h"
+#include "harness.h"
+
+#define N_SHARDS 3
+#define DIMS 2
+
+typedef struct Cluster
+{
+	KmEnv *env;
+	KmStore *shards[N_SHARDS];
+	KmSpace *space;
+	KmRemote remote;
+	KmData *whole;
+	KmData *sharded;
+	int n_rounds;
+} Cluster;
+
+static KmCodec *
+reader_of(KmEnv *env, KmCodec *writer)
+{
+	size_t size;
+	void *bytes = km_binary_written(writer, &size);
+
+	return km_binary_reader(env, bytes, size, "message");
+}
+
+static void
+ask_shards(void *context, const KmRequest *request, KmAnswer *all)
+{
+	Cluster *cluster = context;
+	KmEnv *env = cluster->env;
+	KmRequest sent = *request;
+	KmRequest received = {.space = request->space};
+	KmCodec *codec = km_binary_writer(env, 0);
+
+	cluster->n_rounds++;
+	km_request_visit(codec, &sent);
+	km_request_visit(reader_of(env, codec), &received);
+	for (int i = 0; i < N_SHARDS; i++)
+	{
+		KmAnswer *answer = km_answer_create(env, &received);
+		KmAnswer returned = {0};
+
+		km_answer_add(answer, &received, cluster->shards[i]);
+		codec = km_binary_writer(env, 0);
+		km_answer_visit(codec, answer);
+		km_answer_visit(reader_of(env, codec), &returned);
+		km_answer_merge(all, &returned);
+	}
+}
+
+/* Shard i has rows near x = 10 i, of weights 0 to 3.  The last shard's five are far away. */
+static Cluster *
+create_cluster(void)
+{
+	static const int sizes[N_SHARDS] = {20000, 2000, 5};
+	static KmFeature feature = {.name = "v", .kind = KM_FEATURE_VECTOR, .width = DIMS};
+	KmLayout layout = {1, &feature, DIMS};
+	KmPlan plan = km_default_plan(2);
+	KmEnv *env = test_env(1 << 26, 1);
+	Cluster *cluster = KM_NEW_ZERO(env, Cluster, 1);
+	KmStore *whole = km_store_create(env, DIMS, true);
+	KmRandom random = {.seed = 5};
+
+	for (int i = 0; i < N_SHARDS; i++)
+	{
+		cluster->shards[i] = km_store_create(env, DIMS, true);
+		for (int row = 0; row < sizes[i]; row++)
+		{
+			double point[DIMS] = {(i == 2 ? 1e4 : 10 * i) + km_random_uniform(&random),
+								  km_random_uniform(&random)};
+			double weight = (row + 1) % 4;
+
+			km_store_append(cluster->shards[i], point, KM_CELL_DOUBLE, &weight, 1);
+			km_store_append(whole, point, KM_CELL_DOUBLE, &weight, 1);
+		}
+		km_store_seal(cluster->shards[i]);
+	}
+	km_store_seal(whole);
+	cluster->env = env;
+	cluster->space = km_space_fit(env, &plan, &layout, whole);
+	cluster->remote = (KmRemote){env, whole->n_rows, whole->weight, ask_shards, cluster};
+	cluster->whole = km_local_data(km_rows_create(whole, cluster->space));
+	cluster->sharded = km_remote_data(&cluster->remote, cluster->space);
+	return cluster;
+}
+
+static KmCenters *
+near_centers(const Cluster *cluster)
+{
+	static const double points[] = {0.4, 0.5, 10.5, 0.6};
+
+	return km_centers_of(cluster->env, points, 2, DIMS);
+}
+
+static KmStats *
+stats_of(KmData *data, const KmCenters *centers)
+{
+	KmStats *stats = km_stats_create(data->env, centers->capacity, DIMS);
+
+	data->ops->pass(data, centers, stats);
+	return stats;
+}
+
+static void
+pass_and_summary_are_those_of_all_rows(void)
+{
+	Cluster *cluster = create_cluster();
+	KmCenters *centers = near_centers(cluster);
+	KmStats *expected = stats_of(cluster->whole, centers);
+	KmStats *stats = stats_of(cluster->sharded, centers);
+	KmSummary local[2];
+	KmSummary remote[2];
+
+	cluster->whole->ops->summarize(cluster->whole, centers, KM_METRIC_EUCLIDEAN, local);
+	cluster->sharded->ops->summarize(cluster->sharded, centers, KM_METRIC_EUCLIDEAN, remote);
+	for (int j = 0; j < 2; j++)
+	{
+		CHECK(stats->size[j] == (j == 0 ? 20000 : 2005) && remote[j].size == stats->size[j]);
+		CHECK(stats->weight[j] == expected->weight[j] && remote[j].weight == local[j].weight);
+		CHECK_NEAR(stats->cost[j] / expected->cost[j], 1, 1e-9);
+		CHECK_NEAR(km_pull(stats, j)[0] / km_pull(expected, j)[0], 1, 1e-9);
+		CHECK_NEAR(remote[j].inertia / local[j].inertia, 1, 1e-9);
+		CHECK(remote[j].radius == local[j].radius);
+		CHECK_NEAR(remote[j].reach / local[j].reach, 1, 0.02);
+	}
+}
+
+static void
+farthest_rows_are_those_of_all_rows(void)
+{
+	Cluster *cluster = create_cluster();
+	KmCenters *centers = near_centers(cluster);
+	double expected[7 * DIMS];
+	double found[7 * DIMS];
+
+	CHECK(cluster->whole->ops->farthest(cluster->whole, centers, 7, expected) == 7);
+	CHECK(cluster->sharded->ops->farthest(cluster->sharded, centers, 7, found) == 7);
+	for (int i = 0; i < 7 * DIMS; i++)
+		CHECK(found[i] == expected[i]);
+}
+
+/* The middle shard has 3000 of the weight.  Over 40 samples of 500 the standard error is 70. */
+static void
+samples_are_unbiased(void)
+{
+	Cluster *cluster = create_cluster();
+	KmCenters *centers = near_centers(cluster);
+	double mean = 0;
+
+	for (int seed = 0; seed < 40; seed++)
+	{
+		KmRows *sample = cluster->sharded->ops->sample(cluster->sharded, NULL, 500, seed);
+
+		CHECK(sample->n_rows == 500);
+		CHECK_NEAR(sample->store->weight / cluster->remote.weight, 1, 1e-9);
+		mean += stats_of(km_local_data(sample), centers)->weight[1] / 40;
+	}
+	CHECK_NEAR(mean / 3007, 1, 0.07);
+	CHECK(cluster->n_rounds == 40);
+}
+
+static void
+sample_by_cost_has_the_far_rows(void)
+{
+	Cluster *cluster = create_cluster();
+	KmCenters *centers = near_centers(cluster);
+	KmData *data = cluster->sharded;
+	KmStats *expected = stats_of(cluster->whole, centers);
+
+	/* The second time, a sample that lacks the far rows gives a bad guess of the cost. */
+	for (int attempt = 0; attempt < 2; attempt++)
+	{
+		KmStats *stats = stats_of(km_local_data(data->ops->sample(data, centers, 400, 1)), centers);
+
+		CHECK_NEAR(stats->cost[1] / expected->cost[1], 1, 0.25);
+		CHECK_NEAR(stats->weight[0] / expected->weight[0], 1, 0.1);
+		data = km_remote_data(&cluster->remote, cluster->space);
+		(void) data->ops->sample(data, NULL, 100, 2);
+	}
+}
+
+static void
+large_sample_is_every_row_of_positive_weight(void)
+{
+	Cluster *cluster = create_cluster();
+	KmStore *sample = km_remote_sample(&cluster->remote, cluster->space, 30000, 0);
+
+	CHECK(sample->n_rows == 15000 + 1500 + 4);
+	CHECK(sample->weight == 30000 + 3000 + 7);
+}
+
+void
+run_tests(void)
+{
+	RUN(pass_and_summary_are_those_of_all_rows);
+	RUN(farthest_rows_are_those_of_all_rows);
+	RUN(samples_are_unbiased);
+	RUN(sample_by_cost_has_the_far_rows);
+	RUN(large_sample_is_every_row_of_positive_weight);
+}
