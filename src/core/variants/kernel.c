@@ -4,9 +4,12 @@
  * 2010).
  */
 #include <math.h>
+#include <string.h>
 
 #include "core/linear/eigen.h"
+#include "core/linear/matrix.h"
 #include "core/variants/embedding.h"
+#include "core/variants/row_costs.h"
 
 #define MIN_LANDMARKS 128
 #define MAX_LANDMARKS 512
@@ -15,34 +18,40 @@
 #define DIMS_PER_CENTER 2
 /* Smaller eigenvalues, as a share of the largest, are mostly rounding. */
 #define LEAST_EIGENVALUE 1e-13
-/* Two typical rows then have a likeness of about e to minus twice this. */
-#define RBF_GAMMA_TIMES_VARIANCE 2
+#define BULK_SHARE 0.95
 
-/* The mean squared distance of the landmarks from their mean, or else from the origin. */
+/*
+ * The squared radius that holds most rows.  Unlike the variance, it does not shrink when they crowd
+ * the middle, or grow with a few outliers.
+ */
 static double
-mean_square(const KmPlacement *placement, bool is_centered)
+bulk_cost(const KmPlacement *placement, bool is_centered)
 {
-	const KmLandmarks *landmarks = placement->landmarks;
-	double total = 0;
+	const KmRows *sample = placement->sample;
+	KmCenters *middle = km_centers_create(sample->env, 1, sample->dims);
+	KmWeighted *costs;
+	double cost;
 
-	for (size_t d = 0; d < (size_t) landmarks->input_dims; d++)
-	{
-		const double *column = landmarks->places + d * landmarks->count;
-		double mean = 0;
-
-		for (int j = 0; j < landmarks->count && is_centered; j++)
-			mean += placement->shares[j] * column[j];
-		for (int j = 0; j < landmarks->count; j++)
-			total += placement->shares[j] * (column[j] - mean) * (column[j] - mean);
-	}
-	return total;
+	middle->k = 1;
+	memset(middle->points, 0, sizeof(double) * sample->dims);
+	for (int j = 0; j < placement->places->k && is_centered; j++)
+		km_matrix()->add_scaled(middle->points, placement->shares[j],
+								km_center(placement->places, j), sample->dims);
+	km_centers_prepare(middle);
+	costs = km_row_costs(sample, middle, NULL);
+	cost = km_weighted_quantile(costs, sample->n_rows, BULK_SHARE);
+	km_free(sample->env, costs);
+	km_centers_free(middle);
+	return cost;
 }
 
+/* For a normal cloud of any dimensions, the RBF's is near the customary one over the variance. */
 static double
 choose_gamma(const KmPlan *plan, const KmPlacement *placement)
 {
 	bool is_rbf = plan->kernel == KM_KERNEL_RBF;
-	double gamma = (is_rbf ? RBF_GAMMA_TIMES_VARIANCE : 1) / mean_square(placement, is_rbf);
+	double factor = is_rbf ? 1.25 + 3.5 / placement->sample->dims : 1;
+	double gamma = factor / bulk_cost(placement, is_rbf);
 
 	return isfinite(gamma) ? gamma : 1;
 }

@@ -19,6 +19,7 @@
 #define SAMPLE_GROWTH 12
 /* With more clusters, good and bad luck in a start even out. */
 #define MAX_K_TO_RESTART 32
+#define OVERSHOOT 0.5
 /* A share of a typical distance between rows and centres. */
 #define NUDGE 1e-6
 
@@ -111,7 +112,7 @@ pass(KmData *data, const KmCenters *centers, KmStats *stats)
 
 /* Refines training->centers and "prices" on some of the rows.  Returns the cost. */
 static double
-refine_on(KmTraining *training, const KmRows *rows, double *prices)
+refine_on(KmTraining *training, const KmRows *rows, bool is_last, double *prices)
 {
 	const KmPlan *plan = training->plan;
 	int k = training->centers->k;
@@ -125,6 +126,9 @@ refine_on(KmTraining *training, const KmRows *rows, double *prices)
 	if (km_plan_norm(plan) == KM_NORM_MANHATTAN)
 		sized->medians = km_metric_data(plan, rows);
 	refinement.k = k;
+	refinement.overshoot = OVERSHOOT;
+	if (!is_last)
+		refinement.tol = plan->tol;
 	cost = km_refine_method(training, &sized->method.data, refinement);
 	km_transport_guess(sized->transport, prices);
 
@@ -167,7 +171,7 @@ choose_start(KmTraining *training, const KmRows *sample, double *prices)
 	KmCenters *best = training->centers;
 	KmData *data = km_local_data(sample);
 	int k = best->k;
-	double best_cost = refine_on(training, sample, prices);
+	double best_cost = refine_on(training, sample, false, prices);
 
 	for (int start = 1; start < count_starts(training->plan); start++)
 	{
@@ -180,7 +184,7 @@ choose_start(KmTraining *training, const KmRows *sample, double *prices)
 		centers->norm = best->norm;
 		km_centers_prepare(centers);
 		if (centers->k == k)
-			cost = refine_on(training, sample, new_prices);
+			cost = refine_on(training, sample, false, new_prices);
 		if (cost < best_cost)
 		{
 			best_cost = cost;
@@ -233,7 +237,7 @@ refine_on_samples(KmTraining *training, double *prices)
 		if (n_rows == first)
 			choose_start(training, sample, prices);
 		else
-			refine_on(training, sample, prices);
+			refine_on(training, sample, false, prices);
 		km_rows_free(sample);
 	}
 }
@@ -343,7 +347,7 @@ km_train_sized(KmTraining *training)
 	repeat_centers(plan, rows->n_rows, training->centers);
 	if (!is_given && plan->max_iter > 0)
 		refine_on_samples(training, prices);
-	refine_on(training, rows, prices);
+	refine_on(training, rows, true, prices);
 
 	training->centers->prices = prices;
 	labels = km_row_state_create(rows, sizeof(int32_t));

@@ -19,9 +19,12 @@
 #define MIN_LANDMARKS 320
 #define LANDMARKS_PER_ROOT_ROW 4
 #define LANDMARKS_PER_CENTER 16
-/* Among single rows fewer neighbours follow thin curves; among means of rows, more bridge noise. */
-#define NEIGHBORS_AMONG_ROWS 9
-#define NEIGHBORS_AMONG_MEANS 13
+#define USUAL_NEIGHBORS 14
+/* Below so many rows, gaps along a curve rival those between curves, so several counts are tried. */
+#define SPARSE_ROWS 1500
+/* Ratios of the first eigenvalue left out to the last one kept. */
+#define CLEAR_GAP 20
+#define CLEARER_BY 2
 /* Makes the Laplacian invertible.  Parts that are linked more weakly than this count as apart. */
 #define SHIFT 1e-7
 #define LEAST_DEGREE 1e-30
@@ -196,30 +199,61 @@ multiply_by_inverse(void *context, const double *columns, int width, double *ima
 		substitute(inverse, i, i + 1, count - i - 1, width, images);
 }
 
-static void
-find_images(KmEnv *env, const KmPlacement *placement)
+/* Returns how clearly the graph falls into as many parts as there are dimensions. */
+static double
+find_images(KmEnv *env, const KmPlacement *placement, double *images)
 {
-	KmLandmarks *landmarks = placement->landmarks;
+	const KmLandmarks *landmarks = placement->landmarks;
 	size_t count = landmarks->count;
 	size_t dims = landmarks->dims;
+	int n_wanted = KM_MIN(landmarks->dims + 1, landmarks->count);
 	Inverse inverse = {env, link_landmarks(placement)};
 	double *scales = make_laplacian(env, &inverse.graph);
-	double *values = KM_NEW(env, double, dims);
-	double *vectors = KM_NEW(env, double, dims *count);
+	double *values = KM_NEW(env, double, n_wanted);
+	double *vectors = KM_NEW(env, double, (n_wanted * count));
+	double gap;
 
 	factorize(env, &inverse.graph);
-	km_eigen_leading(env, &(KmOperator){&inverse, landmarks->count, multiply_by_inverse},
-					 landmarks->dims, values, vectors);
-	landmarks->images = KM_NEW(env, double, count *dims);
+	km_eigen_leading(env, &(KmOperator){&inverse, landmarks->count, multiply_by_inverse}, n_wanted,
+					 values, vectors);
 	for (size_t j = 0; j < count; j++)
 	{
 		for (size_t d = 0; d < dims; d++)
-			landmarks->images[j * dims + d] = vectors[d * count + j] * scales[j];
+			images[j * dims + d] = vectors[d * count + j] * scales[j];
 	}
+	gap = values[dims - 1] / values[n_wanted - 1];
 	km_free(env, inverse.graph.matrix);
 	km_free(env, scales);
 	km_free(env, values);
 	km_free(env, vectors);
+	return gap;
+}
+
+/* More neighbours bridge noise, and fewer follow thin curves.  Takes the most that part clearly. */
+static void
+choose_neighbors(KmEnv *env, const KmPlacement *placement)
+{
+	static const int choices[] = {22, USUAL_NEIGHBORS, 9};
+	KmLandmarks *landmarks = placement->landmarks;
+	size_t size = sizeof(double) * landmarks->count * landmarks->dims;
+	double *images = km_alloc(env, size);
+	double best_gap = 0;
+	int best = 0;
+
+	for (size_t i = 0; i < sizeof(choices) / sizeof(int) && best_gap < CLEAR_GAP; i++)
+	{
+		double gap;
+
+		landmarks->n_neighbors = KM_MIN(choices[i], landmarks->count);
+		gap = find_images(env, placement, images);
+		if (best > 0 && gap < CLEARER_BY * best_gap)
+			continue;
+		best_gap = gap;
+		best = landmarks->n_neighbors;
+		memcpy(landmarks->images, images, size);
+	}
+	landmarks->n_neighbors = best;
+	km_free(env, images);
 }
 
 static int
@@ -237,7 +271,7 @@ km_spectral_landmarks(const KmPlan *plan, const KmRows *rows)
 {
 	KmPlacement placement;
 	KmLandmarks *landmarks;
-	int n_neighbors = rows->n_rows <= FEW_ROWS ? NEIGHBORS_AMONG_ROWS : NEIGHBORS_AMONG_MEANS;
+	int n_neighbors = plan->n_neighbors > 0 ? plan->n_neighbors : USUAL_NEIGHBORS;
 
 	if (plan->k > MAX_K)
 		km_fail(rows->env, KM_ERROR_LIMIT, NULL,
@@ -245,9 +279,12 @@ km_spectral_landmarks(const KmPlan *plan, const KmRows *rows)
 	placement = km_place_landmarks(rows, count_landmarks(plan, rows->n_rows), plan->seed);
 	landmarks = placement.landmarks;
 	landmarks->likeness = KM_LIKENESS_NEIGHBORS;
-	landmarks->n_neighbors =
-		KM_MIN(plan->n_neighbors > 0 ? plan->n_neighbors : n_neighbors, landmarks->count);
+	landmarks->n_neighbors = KM_MIN(n_neighbors, landmarks->count);
 	landmarks->dims = KM_MIN(plan->k, landmarks->count);
-	find_images(rows->env, &placement);
+	landmarks->images = KM_NEW(rows->env, double, (landmarks->count * landmarks->dims));
+	if (plan->n_neighbors == 0 && rows->n_rows < SPARSE_ROWS)
+		choose_neighbors(rows->env, &placement);
+	else
+		find_images(rows->env, &placement, landmarks->images);
 	return km_placement_finish(&placement);
 }
