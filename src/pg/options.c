@@ -33,7 +33,7 @@ unlikeness(const char *key, const Option *option)
 		return 0;
 	if (Min(length, name_length) >= 3 && (strstr(option->name, key) || strstr(key, option->name)))
 		return Min(edits, 3);
-	return 2 * edits <= Max(length, name_length) ? edits : PG_INT32_MAX;
+	return 2 * edits <= name_length ? edits : PG_INT32_MAX;
 }
 
 static _Noreturn void
