@@ -51,7 +51,7 @@ OPTIONS: list[object] = [
     {"pca": 2},
     {"trim": 0.05},
     {"max_radius": 2.0},
-    {"extra_center_factor": 4},
+    {"algorithm": "minibatch", "extra_center_factor": 4},
 ]
 
 MODEL = "'wide_model'"
