@@ -50,6 +50,7 @@ static void
 sum_clusters(Estimate *estimate, const KmCoreset *coreset)
 {
 	KmModel *model = estimate->model;
+	KmMetric metric = model->space->metric;
 	double total_weight = 0;
 	int64_t row = 0;
 
@@ -68,9 +69,11 @@ sum_clusters(Estimate *estimate, const KmCoreset *coreset)
 			estimate->cluster_counts[estimate->nearest[row]] += tag.count;
 			total_weight += weight;
 			summary->weight += weight;
-			if (weight > 0)
-				summary->inertia +=
-					weight * km_metric_inertia(model->space->metric, estimate->costs[row]);
+			if (weight == 0)
+				continue;
+			summary->inertia += weight * km_metric_inertia(metric, estimate->costs[row]);
+			summary->radius =
+				fmax(summary->radius, km_metric_distance(metric, estimate->costs[row]));
 		}
 	}
 

@@ -130,9 +130,6 @@ fit_plain_space(const KmSieve *sieve, const KmStore *store)
 	plan.init_centers = NULL;
 	plan.n_init_centers = 0;
 	plan.features = fill_empty_features(sieve);
-	/* Such a feature has no width yet either. */
-	if (plan.metric == KM_METRIC_HAVERSINE && store->width == 1)
-		plan.metric = KM_METRIC_EUCLIDEAN;
 	return km_space_fit(sieve->env, &plan, sieve->coreset->layout, store);
 }
 
