@@ -164,6 +164,20 @@ km_metric_data(const KmPlan *plan, const KmRows *rows)
 	return km_local_data(rows);
 }
 
+int64_t *
+km_draw_by_count(const KmRows *rows, int64_t n_rows, KmRandom *random)
+{
+	int64_t *positions = KM_NEW(rows->env, int64_t, n_rows);
+
+	for (int64_t i = 0; i < n_rows; i++)
+	{
+		int64_t first = i * rows->n_rows / n_rows;
+
+		positions[i] = first + km_random_below(random, (i + 1) * rows->n_rows / n_rows - first);
+	}
+	return positions;
+}
+
 KmRows *
 km_select_rows(const KmRows *rows, const int64_t *positions, int64_t n_rows)
 {

@@ -57,6 +57,9 @@ extern void km_run_method(KmTraining *training, KmData *method, KmRefinement ref
 /* A list of more positions would take too much memory. */
 #define KM_MAX_SELECTION 1000000
 
+/* Ascending positions, one from each of "n_rows" equal stretches, whatever the rows weigh. */
+extern int64_t *km_draw_by_count(const KmRows *rows, int64_t n_rows, KmRandom *random);
+
 /* A copy of the rows at ascending positions, or NULL if they have no weight. */
 extern KmRows *km_select_rows(const KmRows *rows, const int64_t *positions, int64_t n_rows);
 

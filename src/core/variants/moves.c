@@ -3,8 +3,10 @@
 #include <math.h>
 #include <string.h>
 
+#include "core/variants/row_state.h"
+
 #define MAX_DEPTH 2048
-#define MAX_MOVES 1000000
+#define MAX_MOVES 262144
 
 KmMoves *
 km_moves_create(const KmRows *rows, int k, KmPages *labels)
@@ -47,6 +49,19 @@ static void
 set_wall(KmMoves *moves, size_t pair, double extra)
 {
 	atomic_store_explicit(&moves->walls[pair], extra, memory_order_relaxed);
+}
+
+static void
+clear_lists(KmMoves *moves, int from)
+{
+	for (int to = 0; to < moves->k; to++)
+	{
+		size_t pair = (size_t) from * moves->k + to;
+
+		moves->lengths[pair] = 0;
+		moves->lists[pair * moves->depth].extra = to == from ? 0 : INFINITY;
+		set_wall(moves, pair, to == from ? 0 : INFINITY);
+	}
 }
 
 /* The first place in the list that holds "extra" or more. */
@@ -98,7 +113,8 @@ unlist_move(KmMoves *moves, size_t pair, KmMove move)
 		if (list[i].row != move.row)
 			continue;
 		memmove(list + i, list + i + 1, sizeof(KmMove) * (length - i - 1));
-		moves->lengths[pair]--;
+		if (--moves->lengths[pair] == 0)
+			list[0].extra = wall_of(moves, pair);
 		return;
 	}
 }
@@ -226,7 +242,7 @@ km_moves_refill(KmMoves *moves, const KmCenters *centers, const double *prices, 
 	Refill refill = {.moves = moves, .centers = centers, .prices = prices};
 	KmCarver partial = {0};
 
-	depth = KM_MIN(depth, KM_MIN(MAX_DEPTH, MAX_MOVES / (int64_t) (k * k)));
+	depth = KM_MIN(depth, KM_CLAMP(MAX_MOVES / (int64_t) (k * k), 1, MAX_DEPTH));
 	if (depth != moves->depth)
 	{
 		km_free(rows->env, moves->lists);
@@ -234,11 +250,8 @@ km_moves_refill(KmMoves *moves, const KmCenters *centers, const double *prices, 
 		moves->lists = KM_NEW(rows->env, KmMove, k * k * depth);
 	}
 	memset(moves->sizes, 0, sizeof(int64_t) * k);
-	memset(moves->lengths, 0, sizeof(int16_t) * k * k);
-	for (size_t pair = 0; pair < k * k; pair++)
-		set_wall(moves, pair, INFINITY);
-	for (size_t j = 0; j < k; j++)
-		set_wall(moves, j * k + j, 0);
+	for (int j = 0; j < moves->k; j++)
+		clear_lists(moves, j);
 	carve_offers(rows, &partial);
 	km_scan(rows, &(KmScan){.context = &refill,
 							.operations_per_row = (3.0 * rows->dims + 16) * (double) k,
@@ -246,6 +259,44 @@ km_moves_refill(KmMoves *moves, const KmCenters *centers, const double *prices, 
 							.partial_size = partial.used,
 							.map = offer_batch,
 							.fold = take_offers});
+}
+
+void
+km_moves_refill_cluster(KmMoves *moves, const KmCenters *centers, int cluster)
+{
+	const KmRows *rows = moves->rows;
+	KmEnv *env = rows->env;
+	int32_t *buffer = KM_NEW(env, int32_t, rows->batch_rows);
+	int64_t *members = KM_NEW(env, int64_t, rows->batch_rows);
+	double *points = KM_NEW(env, double, ((size_t) rows->batch_rows * rows->dims));
+
+	clear_lists(moves, cluster);
+	for (int64_t batch = 0; batch < rows->n_batches; batch++)
+	{
+		int n_rows = km_batch_size(rows, batch);
+		int n_members = 0;
+		const int32_t *labels;
+
+		km_attend(env);
+		km_pages_begin_access(env);
+		labels = km_pages_read(moves->labels, batch, 0, sizeof(int32_t) * n_rows, buffer);
+		km_pages_end_access(env);
+		for (int i = 0; i < n_rows; i++)
+		{
+			members[n_members] = batch * rows->batch_rows + i;
+			n_members += labels[i] == cluster;
+		}
+		if (n_members > 0)
+			km_rows_fetch(rows, members, n_members, points, NULL);
+		for (size_t i = 0; i < (size_t) n_members; i++)
+		{
+			km_costs(centers, points + i * rows->dims, moves->costs);
+			list_row(moves, members[i], cluster);
+		}
+	}
+	km_free(env, buffer);
+	km_free(env, members);
+	km_free(env, points);
 }
 
 void

@@ -27,7 +27,7 @@ typedef struct KmMoves
 
 	/* By pair: from * k + to. */
 	int depth;
-	KmMove *lists; /* each of "depth" moves, cheapest first */
+	KmMove *lists; /* each of "depth" moves, cheapest first; an empty one holds its wall */
 	int16_t *lengths;
 	_Atomic double *walls;
 
@@ -45,15 +45,14 @@ extern void km_moves_free(KmMoves *moves);
 extern void km_moves_refill(KmMoves *moves, const KmCenters *centers, const double *prices,
 							int64_t depth);
 
+/* Refills the lists of one cluster, and changes no label. */
+extern void km_moves_refill_cluster(KmMoves *moves, const KmCenters *centers, int cluster);
+
 /* No move between the pair is cheaper. */
 static inline double
 km_least_extra(const KmMoves *moves, int from, int to)
 {
-	size_t pair = (size_t) from * moves->k + to;
-
-	if (moves->lengths[pair] > 0)
-		return moves->lists[pair * moves->depth].extra;
-	return atomic_load_explicit(&moves->walls[pair], memory_order_relaxed);
+	return moves->lists[((size_t) from * moves->k + to) * moves->depth].extra;
 }
 
 static inline bool

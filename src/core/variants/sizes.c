@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "core/data/sample.h"
+#include "core/variants/halving.h"
 #include "core/variants/method.h"
 #include "core/variants/row_state.h"
 #include "core/variants/start.h"
@@ -17,8 +18,10 @@
 #define FIRST_ROWS_PER_CENTER 128
 #define MIN_FIRST_ROWS 4096
 #define SAMPLE_GROWTH 12
-/* With more clusters, good and bad luck in a start even out. */
-#define MAX_K_TO_RESTART 32
+/* With more clusters, good and bad luck in a start even out, and a tenth as many are tried. */
+#define MANY_CLUSTERS 32
+/* If more rows than this must move, many centres are far from where the limits need them. */
+#define MAX_MISFIT_SHARE 0.2
 #define OVERSHOOT 0.5
 /* A share of a typical distance between rows and centres. */
 #define NUDGE 1e-6
@@ -157,10 +160,43 @@ count_starts(const KmPlan *plan)
 {
 	static const int by_effort[] = {
 		[KM_EFFORT_LOW] = 1, [KM_EFFORT_NORMAL] = 10, [KM_EFFORT_HIGH] = 30};
+	int count = by_effort[plan->effort];
 
-	if (plan->algorithm == KM_ALGORITHM_LLOYD || plan->k > MAX_K_TO_RESTART || plan->k == 1)
+	if (plan->algorithm == KM_ALGORITHM_LLOYD || plan->k == 1)
 		return plan->n_init;
-	return KM_MAX(plan->n_init, by_effort[plan->effort]);
+	return KM_MAX(plan->n_init, plan->k > MANY_CLUSTERS ? count / 10 : count);
+}
+
+/* About how many of the rows must leave their nearest centre. */
+static double
+misfit_share(const KmTraining *training, KmData *sample)
+{
+	const KmCenters *centers = training->centers;
+	Limits limits =
+		scale_limits(training->plan, centers->k, sample->n_rows, training->data->n_rows);
+	KmStats *stats = km_stats_create(training->env, centers->k, centers->dims);
+	int64_t over = 0;
+	int64_t under = 0;
+
+	sample->ops->pass(sample, centers, stats);
+	for (int j = 0; j < centers->k; j++)
+	{
+		over += KM_MAX(stats->size[j] - limits.max, 0);
+		under += KM_MAX(limits.min - stats->size[j], 0);
+	}
+	km_stats_free(stats);
+	return (double) KM_MAX(over, under) / (double) sample->n_rows;
+}
+
+static void
+seed_evenly(KmTraining *training, const KmRows *sample, int k)
+{
+	KmCenters *centers = training->centers;
+
+	km_seed_by_halving(sample, k, &training->random, centers);
+	for (int j = 0; j < k && km_metric_is_spherical(training->plan->metric); j++)
+		km_normalize(km_center(centers, j), centers->dims);
+	km_centers_prepare(centers);
 }
 
 /* The best centres without limits need not lead to the best within them, so try other seedings. */
@@ -171,16 +207,21 @@ choose_start(KmTraining *training, const KmRows *sample, double *prices)
 	KmCenters *best = training->centers;
 	KmData *data = km_local_data(sample);
 	int k = best->k;
-	double best_cost = refine_on(training, sample, false, prices);
+	double best_cost;
 
+	if (k > MANY_CLUSTERS && misfit_share(training, data) > MAX_MISFIT_SHARE)
+		seed_evenly(training, sample, k);
+	best_cost = refine_on(training, sample, false, prices);
 	for (int start = 1; start < count_starts(training->plan); start++)
 	{
 		double *new_prices = KM_NEW_ZERO(env, double, k);
 		KmCenters *centers = training->centers = km_centers_create(env, k, sample->dims);
 		double cost = INFINITY;
 
-		km_seed(data, start % 2 ? KM_INIT_RANDOM : KM_INIT_PLUS_PLUS, k, &training->random,
-				centers);
+		if (start % 3 == 1)
+			seed_evenly(training, sample, k);
+		else
+			km_seed(data, KM_INIT_PLUS_PLUS, k, &training->random, centers);
 		centers->norm = best->norm;
 		km_centers_prepare(centers);
 		if (centers->k == k)
@@ -204,17 +245,9 @@ static KmRows *
 sample_by_count(KmTraining *training, int64_t n_rows)
 {
 	const KmRows *rows = training->data->rows;
-	int64_t *positions = KM_NEW(training->env, int64_t, n_rows);
-	KmRows *sample;
+	int64_t *positions = km_draw_by_count(rows, n_rows, &training->random);
+	KmRows *sample = km_select_rows(rows, positions, n_rows);
 
-	for (int64_t i = 0; i < n_rows; i++)
-	{
-		int64_t first = i * rows->n_rows / n_rows;
-
-		positions[i] =
-			first + km_random_below(&training->random, (i + 1) * rows->n_rows / n_rows - first);
-	}
-	sample = km_select_rows(rows, positions, n_rows);
 	km_free(training->env, positions);
 	return sample;
 }

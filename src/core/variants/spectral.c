@@ -20,7 +20,8 @@
 #define LANDMARKS_PER_ROOT_ROW 4
 #define LANDMARKS_PER_CENTER 16
 #define USUAL_NEIGHBORS 14
-/* Below so many rows, gaps along a curve rival those between curves, so several counts are tried. */
+/* Below so many rows, gaps along a curve rival those between curves, so several counts are tried.
+ */
 #define SPARSE_ROWS 1500
 /* Ratios of the first eigenvalue left out to the last one kept. */
 #define CLEAR_GAP 20

@@ -5,7 +5,7 @@
  * limits.  One that is over its quota raises its price, and those of the clusters in its way, until
  * a chain of ties leads to one that is under; a row then moves along each link.  One more node, the
  * pool, lends and takes back quota at no cost.  When a chain needs a move that is not listed, the
- * prices are still an improvement, and a scan refills the lists.
+ * prices are still an improvement, and the lists are refilled.
  */
 #include "core/variants/transport.h"
 
@@ -14,8 +14,7 @@
 
 #include "core/variants/moves.h"
 
-#define MIN_DEPTH 8
-#define DEPTH_GROWTH 8
+#define MIN_DEPTH 32
 
 struct KmTransport
 {
@@ -33,7 +32,8 @@ struct KmTransport
 	double *prices;
 	double *distances;
 	int *previous;
-	bool *is_settled;
+	int *order; /* the nodes that the search has yet to settle, then those that it has */
+	int n_open;
 };
 
 KmTransport *
@@ -48,13 +48,13 @@ km_transport_create(const KmRows *rows, int k, int64_t min_size, int64_t max_siz
 							   .min_size = min_size,
 							   .max_size = max_size,
 							   .moves = km_moves_create(rows, k, labels),
-							   .n_chains = rows->n_rows / 64,
+							   .n_chains = rows->n_rows / 16,
 							   .quotas = KM_NEW(env, int64_t, k),
 							   .pool_excess = -rows->n_rows,
 							   .prices = KM_NEW_ZERO(env, double, k + 1),
 							   .distances = KM_NEW(env, double, k + 1),
 							   .previous = KM_NEW(env, int, k + 1),
-							   .is_settled = KM_NEW(env, bool, k + 1)};
+							   .order = KM_NEW(env, int, k + 1)};
 	if (prices != NULL)
 		memcpy(transport->prices, prices, sizeof(double) * k);
 
@@ -77,7 +77,7 @@ km_transport_free(KmTransport *transport)
 	km_free(env, transport->prices);
 	km_free(env, transport->distances);
 	km_free(env, transport->previous);
-	km_free(env, transport->is_settled);
+	km_free(env, transport->order);
 	km_free(env, transport);
 }
 
@@ -113,69 +113,85 @@ gap_of(const KmTransport *transport, int from, int to)
 	return extra + (transport->prices[to] - transport->prices[from]);
 }
 
+/* Shortens the ways to open nodes through "node".  Returns the nearest one's place in the order. */
+static int
+relax(KmTransport *transport, int node)
+{
+	double *distances = transport->distances;
+	double here = distances[node];
+	double least = INFINITY;
+	int nearest = -1;
+
+	for (int i = 0; i < transport->n_open; i++)
+	{
+		int to = transport->order[i];
+		double gap = gap_of(transport, node, to);
+		double distance = here + KM_MAX(gap, 0);
+
+		if (distance < distances[to])
+		{
+			distances[to] = distance;
+			transport->previous[to] = node;
+		}
+		if (distances[to] > least)
+			continue;
+		if (distances[to] < least || (nearest >= 0 && excess_of(transport, to) < 0))
+			nearest = i;
+		least = distances[to];
+	}
+	return nearest;
+}
+
 /* Dijkstra's search.  Returns the nearest node that is under its quota. */
 static int
 find_chain(KmTransport *transport, int source)
 {
-	double *distances = transport->distances;
-	int node = source;
+	int *order = transport->order;
+	int place = source;
 
 	for (int i = 0; i <= transport->k; i++)
 	{
-		distances[i] = INFINITY;
-		transport->is_settled[i] = false;
+		transport->distances[i] = INFINITY;
+		order[i] = i;
 	}
-	distances[source] = 0;
-	while (excess_of(transport, node) >= 0)
+	transport->distances[source] = 0;
+	transport->n_open = transport->k + 1;
+	while (excess_of(transport, order[place]) >= 0)
 	{
-		double least = INFINITY;
-		int next = -1;
+		int node = order[place];
 
-		transport->is_settled[node] = true;
-		for (int to = 0; to <= transport->k; to++)
-		{
-			double gap;
-
-			if (transport->is_settled[to])
-				continue;
-			gap = gap_of(transport, node, to);
-			gap = distances[node] + KM_MAX(gap, 0);
-			if (gap < distances[to])
-			{
-				distances[to] = gap;
-				transport->previous[to] = node;
-			}
-			if (distances[to] < least ||
-				(distances[to] == least && next >= 0 && excess_of(transport, to) < 0))
-			{
-				least = distances[to];
-				next = to;
-			}
-		}
-		if (next < 0)
+		order[place] = order[--transport->n_open];
+		order[transport->n_open] = node;
+		place = relax(transport, node);
+		if (place < 0)
 			km_fail(transport->env, KM_ERROR_RANGE, "Scale the features.",
 					"distances are too large to meet the size limits");
-		node = next;
 	}
-	return node;
+	return order[place];
 }
 
-/* Returns false if the chain needs a move that is not listed. */
-static bool
+static void
 relieve(KmTransport *transport, const KmCenters *centers, int source)
 {
 	int sink = find_chain(transport, source);
 	int64_t amount = KM_MIN(excess_of(transport, source), -excess_of(transport, sink));
 
-	for (int i = 0; i <= transport->k; i++)
+	for (int i = transport->n_open; i <= transport->k; i++)
 	{
-		if (transport->is_settled[i])
-			transport->prices[i] += transport->distances[sink] - transport->distances[i];
+		int node = transport->order[i];
+
+		transport->prices[node] += transport->distances[sink] - transport->distances[node];
 	}
 	for (int to = sink; to != source; to = transport->previous[to])
-		amount = KM_MIN(amount, capacity_of(transport, transport->previous[to], to));
+	{
+		int64_t capacity = capacity_of(transport, transport->previous[to], to);
+
+		if (capacity == 0)
+			km_moves_refill_cluster(transport->moves, centers, transport->previous[to]);
+		amount = KM_MIN(amount, capacity);
+	}
 	if (amount == 0)
-		return false;
+		return;
 
 	/* From the far end, so that no move changes a list that a later one reads. */
 	for (int to = sink; to != source; to = transport->previous[to])
@@ -192,38 +208,33 @@ relieve(KmTransport *transport, const KmCenters *centers, int source)
 		}
 	}
 	transport->n_chains++;
-	return true;
-}
-
-/* Returns whether every quota is met. */
-static bool
-relieve_all(KmTransport *transport, const KmCenters *centers)
-{
-	bool is_met = true;
-
-	for (int source = 0; source <= transport->k; source++)
-	{
-		do
-			km_attend(transport->env);
-		while (excess_of(transport, source) > 0 && relieve(transport, centers, source));
-		is_met &= excess_of(transport, source) <= 0;
-	}
-	for (int i = 0; i <= transport->k; i++)
-		transport->prices[i] -= transport->prices[transport->k];
-	return is_met;
 }
 
 void
 km_transport_solve(KmTransport *transport, const KmCenters *centers)
 {
-	int64_t depth = MIN_DEPTH + 2 * transport->n_chains / transport->k;
+	int k = transport->k;
+	bool has_excess = true;
 
+	km_moves_refill(transport->moves, centers, transport->prices,
+					MIN_DEPTH + 4 * transport->n_chains / k);
 	transport->n_chains = 0;
-	do
+
+	/* Taking turns lets each cluster use the room nearest to it, which keeps chains short. */
+	while (has_excess)
 	{
-		km_moves_refill(transport->moves, centers, transport->prices, depth);
-		depth = (int64_t) transport->moves->depth * DEPTH_GROWTH;
-	} while (!relieve_all(transport, centers));
+		has_excess = false;
+		for (int source = 0; source <= k; source++)
+		{
+			if (excess_of(transport, source) <= 0)
+				continue;
+			has_excess = true;
+			km_attend(transport->env);
+			relieve(transport, centers, source);
+		}
+	}
+	for (int i = 0; i <= k; i++)
+		transport->prices[i] -= transport->prices[k];
 }
 
 void
