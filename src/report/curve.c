@@ -6,6 +6,9 @@
 #define HEIGHT 380
 #define LINE_COLOR "#0072b2"
 #define MARK_COLOR "#d55e00"
+#define LOG_SCALE_RATIO 20
+/* The scale is that of 1 + x, which is logarithmic only well above 1. */
+#define LOG_SCALE_LEAST 5
 
 typedef struct Curve
 {
@@ -105,13 +108,30 @@ draw_points(KmFigure *figure, const Curve *curve)
 	}
 }
 
+/* A curve that falls very far would look flat around its elbow, except on a log scale. */
+static void
+span_scores(KmEnv *env, Curve *curve, double low, double high)
+{
+	KmText label = {.env = env};
+
+	if (low >= LOG_SCALE_LEAST && high > LOG_SCALE_RATIO * low)
+	{
+		km_write(&label, "%s (log scale)", curve->label);
+		curve->y = (KmAxis){.label = label.chars, .transform = KM_TRANSFORM_LOG};
+		km_axis_span(&curve->y, low, high, 0.08, 7);
+		return;
+	}
+	curve->y = (KmAxis){.label = curve->label};
+	km_axis_span(&curve->y, 1.08 * fmin(low, 0), high > 0 ? 1.08 * high : 1, 0, 7);
+}
+
 static void
 draw_curve(KmFigure *figure, Curve *curve)
 {
 	int k = figure->scene->model->k;
 	int last_k = KM_DEFAULT_K_MIN + KM_MAX(curve->choice->count, 2) - 1;
 	bool shows_model = k >= KM_DEFAULT_K_MIN && k <= last_k;
-	double low = 0;
+	double low = INFINITY;
 	double high = 0;
 
 	for (int i = 0; i < curve->choice->count; i++)
@@ -120,9 +140,8 @@ draw_curve(KmFigure *figure, Curve *curve)
 		high = fmax(high, curve->score(&curve->choice->candidates[i]));
 	}
 	curve->x = (KmAxis){.label = "Number of clusters (k)", .is_whole = true};
-	curve->y = (KmAxis){.label = curve->label};
 	km_axis_span(&curve->x, KM_DEFAULT_K_MIN, last_k, 0.04, figure->width / 36);
-	km_axis_span(&curve->y, low, high > 0 ? 1.08 * high : 1, 0, 7);
+	span_scores(figure->scene->env, curve, low, high);
 
 	km_figure_begin(figure, curve->title,
 					curve->choice->count > 0 ? curve->subtitle : "The rows are all alike", HEIGHT);

@@ -6,6 +6,7 @@
 
 #define PADDING 20
 #define LEGEND_ROW 24
+#define LEGEND_LEAST_WIDTH 480
 #define LEGEND_NAME_LETTERS 24
 
 typedef struct Shade
@@ -85,8 +86,9 @@ km_figure_begin(KmFigure *figure, const char *own_title, const char *subtitle, i
 			 "<text x=\"%d\" y=\"32\" font-size=\"17\" font-weight=\"600\">",
 			 PADDING);
 	km_write_name(figure->scene, out, title, (figure->width - 2 * PADDING) / 10);
-	km_write(out, "</text>\n<text x=\"%d\" y=\"52\" fill=\"" KM_MUTED "\">%s</text>\n", PADDING,
-			 subtitle);
+	km_write(out, "</text>\n<text x=\"%d\" y=\"52\" fill=\"" KM_MUTED "\">", PADDING);
+	km_write_escaped(out, subtitle, (int) ((figure->width - PADDING) / (0.95 * KM_LETTER)));
+	km_write(out, "</text>\n");
 	figure->free = (KmBox){PADDING, 70, figure->width - PADDING, figure->height - PADDING + 4};
 }
 
@@ -158,6 +160,9 @@ km_figure_legend(KmFigure *figure)
 	int letters = km_figure_name_letters(figure, shown, count, LEGEND_NAME_LETTERS);
 	double left = figure->free.right - 66 - letters * KM_LETTER;
 
+	/* A thumbnail has no room for one, and its centres carry their ids. */
+	if (figure->width < LEGEND_LEAST_WIDTH)
+		return;
 	for (int i = 0; i < count; i++)
 	{
 		double y = figure->free.top + 10 + i * LEGEND_ROW;

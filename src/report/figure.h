@@ -44,7 +44,7 @@ extern int *km_largest_clusters(const KmScene *scene, int limit, int *count);
 extern void km_write_name(const KmScene *scene, KmText *out, const char *name, int max_width);
 extern int km_name_width(const KmScene *scene, const char *name);
 
-/* "subtitle" is markup. */
+/* "own_height" holds unless the figure has one. */
 extern void km_figure_begin(KmFigure *figure, const char *own_title, const char *subtitle,
 							int own_height);
 extern void km_figure_end(KmFigure *figure);

@@ -2,6 +2,15 @@
 
 #define DEFAULT_WIDTH 800
 
+static int
+default_width(const KmScene *scene)
+{
+	/* A heat map has a column for each cluster. */
+	if (scene->plan->chart == KM_CHART_PROFILE)
+		return KM_CLAMP(280 + 64 * scene->model->k, DEFAULT_WIDTH, 2 * DEFAULT_WIDTH);
+	return DEFAULT_WIDTH;
+}
+
 static void
 draw_curve(KmFigure *figure, void (*draw)(KmFigure *figure, const KmChoice *choice))
 {
@@ -24,7 +33,7 @@ km_plot(const KmScene *scene)
 					   .profile = km_profile(scene->env, scene->model),
 					   .out = &out,
 					   .title = plan->title,
-					   .width = plan->width > 0 ? plan->width : DEFAULT_WIDTH,
+					   .width = plan->width > 0 ? plan->width : default_width(scene),
 					   .height = plan->height};
 
 	switch (plan->chart)

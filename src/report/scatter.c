@@ -164,7 +164,7 @@ draw_stems(KmFigure *figure, const View *view, const KmCloud *cloud)
 void
 km_draw_3d(KmFigure *figure)
 {
-	KmCloud *cloud = km_cloud(figure, 3, 6);
+	KmCloud *cloud = km_cloud(figure, 3, KM_MIN(figure->width / 110, 6));
 	View view;
 
 	km_figure_begin(figure, "Clusters in three dimensions", cloud->subtitle, HEIGHT + 60);

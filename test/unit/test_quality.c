@@ -109,6 +109,22 @@ silhouette_equals_its_definition(void)
 }
 
 static void
+wide_rows_keep_their_digits_when_close(void)
+{
+	Case far = random_case(KM_METRIC_EUCLIDEAN, 120, 40, 3, 1);
+	Case twins = random_case(KM_METRIC_EUCLIDEAN, 120, 40, 3, 1);
+
+	for (int i = 0; i < 120 * 40; i++)
+	{
+		far.points[i] += 1.7e9;
+		twins.points[i] = twins.points[i % (10 * 40)] + 1e-9 * (i % 7);
+	}
+	km_centers_set(far.centers, far.points, 3);
+	CHECK_NEAR(silhouette_of(&far, 1000, 1).mean, plain_silhouette(&far), 1e-12);
+	CHECK_NEAR(silhouette_of(&twins, 1000, 1).mean, plain_silhouette(&twins), 1e-12);
+}
+
+static void
 a_lone_row_scores_zero(void)
 {
 	KmEnv *env = test_env(PLENTY, 1);
@@ -208,6 +224,7 @@ void
 run_tests(void)
 {
 	RUN(silhouette_equals_its_definition);
+	RUN(wide_rows_keep_their_digits_when_close);
 	RUN(a_lone_row_scores_zero);
 	RUN(whole_weights_are_repeated_rows);
 	RUN(threads_change_no_bit);

@@ -282,7 +282,33 @@ smallest_share(const KmScatter *scatter)
 	return smallest / scatter->total.weight;
 }
 
-/* Scores the centres on the sample, and then on all rows if there are more. */
+/* Finds the means on the sample.  Those of plain k-means on a large source are just its centres. */
+static KmScatter *
+scatter_of(const Sweep *sweep, const KmCenters *centers, const KmRows *rows)
+{
+	const KmCenters *means = centers;
+
+	if (rows->n_rows == sweep->sample->n_rows || sweep->plan->metric != KM_METRIC_EUCLIDEAN ||
+		km_variant_trainer(sweep->plan) != NULL)
+	{
+		KmStats *stats = km_stats_create(sweep->env, centers->k, rows->dims);
+
+		means = km_cluster_means(sweep->data, centers, stats);
+		km_stats_free(stats);
+	}
+	return km_scatter(rows, centers, means, sweep->plan->metric, NULL);
+}
+
+static void
+free_scatter(KmScatter *scatter, const KmCenters *centers)
+{
+	KmCenters *means = (KmCenters *) scatter->means;
+
+	km_scatter_free(scatter);
+	if (means != centers)
+		km_centers_free(means);
+}
+
 static KmCandidate
 score_step(const Sweep *sweep, int index, const KmRows *rows, const KmClusterScatter *whole)
 {
@@ -290,9 +316,7 @@ score_step(const Sweep *sweep, int index, const KmRows *rows, const KmClusterSca
 	const Step *step = &sweep->steps[index];
 	KmSilhouetteRequest request = km_silhouette_request(
 		plan->metric, rows->dims, plan->silhouette_rows, KM_CHOICE_SILHOUETTE_ROWS, plan->seed);
-	KmStats *stats = km_stats_create(sweep->env, step->centers->k, rows->dims);
-	KmCenters *means = km_cluster_means(sweep->data, step->centers, stats);
-	KmScatter *scatter = km_scatter(rows, step->centers, means, plan->metric, NULL);
+	KmScatter *scatter = scatter_of(sweep, step->centers, rows);
 	KmCandidate candidate = {
 		.k = sweep->ks[index],
 		.inertia = scatter->total.inertia,
@@ -303,31 +327,26 @@ score_step(const Sweep *sweep, int index, const KmRows *rows, const KmClusterSca
 		.gap = step->gap,
 		.gap_se = step->gap_se};
 
-	if (sweep->sample->n_rows < rows->n_rows && plan->silhouette_rows == 0)
+	/* Drawing the silhouette's rows from the sample spares a scan. */
+	if (rows->n_rows > request.exact_rows && sweep->sample->n_rows > request.sample_rows)
 	{
 		rows = sweep->sample;
-		km_scatter_free(scatter);
-		scatter = km_scatter(rows, step->centers, means, plan->metric, NULL);
+		free_scatter(scatter, step->centers);
+		scatter = scatter_of(sweep, step->centers, rows);
+		request.exact_rows = request.sample_rows;
 	}
 	candidate.silhouette = km_silhouette(rows, step->centers, scatter, &request, NULL).mean;
-	km_scatter_free(scatter);
-	km_centers_free(means);
-	km_stats_free(stats);
+	free_scatter(scatter, step->centers);
 	return candidate;
 }
 
 static KmClusterScatter
 scatter_of_one_cluster(const Sweep *sweep, const KmRows *rows)
 {
-	const KmCenters *center = sweep->steps[0].centers;
-	KmStats *stats = km_stats_create(sweep->env, 1, rows->dims);
-	KmCenters *mean = km_cluster_means(sweep->data, center, stats);
-	KmScatter *scatter = km_scatter(rows, center, mean, sweep->plan->metric, NULL);
+	KmScatter *scatter = scatter_of(sweep, sweep->steps[0].centers, rows);
 	KmClusterScatter whole = scatter->total;
 
-	km_scatter_free(scatter);
-	km_centers_free(mean);
-	km_stats_free(stats);
+	free_scatter(scatter, sweep->steps[0].centers);
 	return whole;
 }
 

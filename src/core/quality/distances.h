@@ -1,7 +1,6 @@
 /*
- * The silhouette's inner loop: weighted sums of distances from a few points to many rows.
- *
- * It subtracts before it squares, in float64, so near pairs keep their digits.
+ * The silhouette's inner loop: weighted sums of distances from a few points to many rows, in
+ * float64.  Each distance is good to about eleven digits or more.
  */
 #ifndef KM_DISTANCES_H
 #define KM_DISTANCES_H
@@ -15,16 +14,24 @@
 typedef struct KmTiles
 {
 	const double *cells;
+	const double *squares; /* each point's squared length */
 	int count;
 	int dims;
 } KmTiles;
 
+typedef struct KmWeightedRows
+{
+	const double *points; /* row-major */
+	const double *squares;
+	const double *weights;
+} KmWeightedRows;
+
 typedef struct KmDistanceKernels
 {
 	int tile_points;
-	/* Adds, for each point, the sum of weight * distance over the row-major "rows" to its sum. */
-	void (*add_distances)(KmMetric metric, const KmTiles *tiles, const double *rows,
-						  const double *weights, int n_rows, double *sums);
+	/* Adds to each point's sum that of weight * distance over the rows from "first" up to "end". */
+	void (*add_distances)(KmMetric metric, const KmTiles *tiles, const KmWeightedRows *rows,
+						  int first, int end, double *sums);
 } KmDistanceKernels;
 
 KM_SIMD_DECLARE(KmDistanceKernels, km_distance_kernels);

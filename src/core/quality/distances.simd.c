@@ -5,17 +5,26 @@
 
 #define TILE_VECTORS 2
 #define TILE_POINTS (TILE_VECTORS * DOUBLE_LANES)
-#define ROWS_AT_ONCE 4
+#define DIFFERENCE_ROWS 4
+#define PRODUCT_ROWS 6
+/* From this width, half the arithmetic of dot products is worth checking them for. */
+#define PRODUCT_DIMS 24
+/* A cost this far below the squared lengths has lost too many digits to cancellation. */
+#define LEAST_COST_SHARE 1e-4
 /* Rows are taken in chunks that stay in the second-level cache while every tile visits them. */
 #define CHUNK_CELLS 16384
 
-ALWAYS_INLINE Doubles
-add_cost(KmMetric metric, Doubles difference, Doubles cost)
+/* One tile's visit to some rows. */
+typedef struct Visit
 {
-	if (metric == KM_METRIC_MANHATTAN)
-		return cost + doubles_abs(difference);
-	return doubles_multiply_add(difference, difference, cost);
-}
+	const Doubles *tile;
+	const Doubles *squares;
+	const KmWeightedRows *rows;
+	int dims;
+	Doubles sums[TILE_VECTORS];
+} Visit;
+
+/* In what follows, "metric" and "n_rows" are constants wherever a function is inlined. */
 
 ALWAYS_INLINE Doubles
 distances_of(KmMetric metric, Doubles costs)
@@ -28,76 +37,136 @@ distances_of(KmMetric metric, Doubles costs)
 	return costs;
 }
 
-/* "metric" and "n_rows" are constants wherever this is inlined. */
 ALWAYS_INLINE void
-add_rows(KmMetric metric, const Doubles *tile, int dims, const double *rows, const double *weights,
-		 int n_rows, Doubles *sums)
+add_costs(KmMetric metric, Visit *visit, int first, int n_rows, Doubles (*costs)[TILE_VECTORS])
 {
-	Doubles costs[ROWS_AT_ONCE][TILE_VECTORS] = {{{0}}};
-
-	for (int d = 0; d < dims; d++)
-	{
-		UNROLL
-		for (int r = 0; r < n_rows; r++)
-		{
-			Doubles value = doubles_of(rows[(size_t) r * dims + d]);
-
-			UNROLL
-			for (int v = 0; v < TILE_VECTORS; v++)
-				costs[r][v] = add_cost(metric, tile[d * TILE_VECTORS + v] - value, costs[r][v]);
-		}
-	}
 	UNROLL
 	for (int r = 0; r < n_rows; r++)
 	{
 		UNROLL
 		for (int v = 0; v < TILE_VECTORS; v++)
-			sums[v] = doubles_multiply_add(distances_of(metric, costs[r][v]),
-										   doubles_of(weights[r]), sums[v]);
+			visit->sums[v] =
+				doubles_multiply_add(distances_of(metric, costs[r][v]),
+									 doubles_of(visit->rows->weights[first + r]), visit->sums[v]);
+	}
+}
+
+ALWAYS_INLINE Doubles
+add_term(KmMetric metric, bool is_product, Doubles a, Doubles b, Doubles sum)
+{
+	if (is_product)
+		return doubles_multiply_add(a, b, sum);
+	if (metric == KM_METRIC_MANHATTAN)
+		return sum + doubles_abs(a - b);
+	return doubles_multiply_add(a - b, a - b, sum);
+}
+
+ALWAYS_INLINE void
+sum_terms(KmMetric metric, bool is_product, const Visit *visit, int first, int n_rows,
+		  Doubles (*sums)[TILE_VECTORS])
+{
+	const double *rows = visit->rows->points + (size_t) first * visit->dims;
+
+	for (size_t d = 0; d < (size_t) visit->dims; d++)
+	{
+		UNROLL
+		for (int r = 0; r < n_rows; r++)
+		{
+			Doubles value = doubles_of(rows[(size_t) r * visit->dims + d]);
+
+			UNROLL
+			for (int v = 0; v < TILE_VECTORS; v++)
+				sums[r][v] = add_term(metric, is_product, visit->tile[d * TILE_VECTORS + v], value,
+									  sums[r][v]);
+		}
 	}
 }
 
 ALWAYS_INLINE void
-add_chunk(KmMetric metric, const KmTiles *tiles, const double *rows, const double *weights,
-		  int n_rows, double *sums)
+add_by_differences(KmMetric metric, Visit *visit, int first, int n_rows)
 {
-	int dims = tiles->dims;
+	Doubles costs[DIFFERENCE_ROWS][TILE_VECTORS] = {{{0}}};
 
-	for (int t = 0; t < tiles->count; t++)
+	sum_terms(metric, false, visit, first, n_rows, costs);
+	add_costs(metric, visit, first, n_rows, costs);
+}
+
+/* Returns false, and adds nothing, if some pair lies too close for this. */
+ALWAYS_INLINE bool
+add_by_products(KmMetric metric, Visit *visit, int first)
+{
+	Doubles costs[PRODUCT_ROWS][TILE_VECTORS] = {{{0}}};
+	Longs is_close = {0};
+
+	sum_terms(metric, true, visit, first, PRODUCT_ROWS, costs);
+	UNROLL
+	for (int r = 0; r < PRODUCT_ROWS; r++)
 	{
-		const Doubles *tile = (const Doubles *) (tiles->cells + (size_t) t * dims * TILE_POINTS);
-		Doubles chunk_sums[TILE_VECTORS] = {{0}};
-		int r = 0;
-
-		for (; r + ROWS_AT_ONCE <= n_rows; r += ROWS_AT_ONCE)
-			add_rows(metric, tile, dims, rows + (size_t) r * dims, weights + r, ROWS_AT_ONCE,
-					 chunk_sums);
-		for (; r < n_rows; r++)
-			add_rows(metric, tile, dims, rows + (size_t) r * dims, weights + r, 1, chunk_sums);
+		UNROLL
 		for (int v = 0; v < TILE_VECTORS; v++)
-			((Doubles *) sums)[t * TILE_VECTORS + v] += chunk_sums[v];
+		{
+			Doubles squares = visit->squares[v] + visit->rows->squares[first + r];
+
+			costs[r][v] = squares - 2 * costs[r][v];
+			is_close |= (Longs) (costs[r][v] < LEAST_COST_SHARE * squares);
+		}
+	}
+	if (mask_bits((Ints) is_close) != 0)
+		return false;
+	add_costs(metric, visit, first, PRODUCT_ROWS, costs);
+	return true;
+}
+
+ALWAYS_INLINE void
+add_rows(KmMetric metric, Visit *visit, int first, int end)
+{
+	/* After one close pair more are likely, so the rest of the chunk goes by differences. */
+	if (metric != KM_METRIC_MANHATTAN && visit->dims >= PRODUCT_DIMS)
+	{
+		while (first + PRODUCT_ROWS <= end && add_by_products(metric, visit, first))
+			first += PRODUCT_ROWS;
+	}
+	for (; first + DIFFERENCE_ROWS <= end; first += DIFFERENCE_ROWS)
+		add_by_differences(metric, visit, first, DIFFERENCE_ROWS);
+	for (; first < end; first++)
+		add_by_differences(metric, visit, first, 1);
+}
+
+ALWAYS_INLINE void
+add_chunk(KmMetric metric, const KmTiles *tiles, const KmWeightedRows *rows, int first, int end,
+		  double *sums)
+{
+	for (size_t t = 0; t < (size_t) tiles->count; t++)
+	{
+		Visit visit = {.tile = (const Doubles *) (tiles->cells + t * tiles->dims * TILE_POINTS),
+					   .squares = (const Doubles *) tiles->squares + t * TILE_VECTORS,
+					   .rows = rows,
+					   .dims = tiles->dims};
+
+		add_rows(metric, &visit, first, end);
+		for (int v = 0; v < TILE_VECTORS; v++)
+			((Doubles *) sums)[t * TILE_VECTORS + v] += visit.sums[v];
 	}
 }
 
 static void
-add_distances(KmMetric metric, const KmTiles *tiles, const double *rows, const double *weights,
-			  int n_rows, double *sums)
+add_distances(KmMetric metric, const KmTiles *tiles, const KmWeightedRows *rows, int first, int end,
+			  double *sums)
 {
-	int chunk_rows = KM_ROUND_UP(CHUNK_CELLS / tiles->dims, ROWS_AT_ONCE);
+	int chunk_rows = KM_ROUND_UP(CHUNK_CELLS / tiles->dims, 2 * PRODUCT_ROWS);
 
-	for (int first = 0; first < n_rows; first += chunk_rows)
+	for (; first < end; first += chunk_rows)
 	{
-		const double *chunk = rows + (size_t) first * tiles->dims;
-		int count = KM_MIN(chunk_rows, n_rows - first);
+		int chunk_end = KM_MIN(first + chunk_rows, end);
 
 		if (metric == KM_METRIC_COSINE)
-			add_chunk(KM_METRIC_COSINE, tiles, chunk, weights + first, count, sums);
+			add_chunk(KM_METRIC_COSINE, tiles, rows, first, chunk_end, sums);
 		else if (metric == KM_METRIC_MANHATTAN)
-			add_chunk(KM_METRIC_MANHATTAN, tiles, chunk, weights + first, count, sums);
+			add_chunk(KM_METRIC_MANHATTAN, tiles, rows, first, chunk_end, sums);
 		else if (metric == KM_METRIC_HAVERSINE)
-			add_chunk(KM_METRIC_HAVERSINE, tiles, chunk, weights + first, count, sums);
+			add_chunk(KM_METRIC_HAVERSINE, tiles, rows, first, chunk_end, sums);
 		else
-			add_chunk(KM_METRIC_EUCLIDEAN, tiles, chunk, weights + first, count, sums);
+			add_chunk(KM_METRIC_EUCLIDEAN, tiles, rows, first, chunk_end, sums);
 	}
 }
 

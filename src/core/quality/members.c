@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "core/base/random.h"
+#include "core/linear/matrix.h"
 
 /* A mean distance to fewer rows than this is too noisy.  Very many clusters get fewer each. */
 #define SMALL_CLUSTER_ROWS 64
@@ -146,8 +147,12 @@ fetch_points(KmMembers *members, const KmRows *rows, const Picks *picks, const i
 			positions[i] = picks->items[first + i].position;
 		km_rows_fetch(rows, positions, count, points, weights);
 		for (int i = 0; i < count; i++)
-			memcpy(members->points + places[first + i] * dims, points + i * dims,
-				   sizeof(double) * dims);
+		{
+			const double *point = points + i * dims;
+
+			memcpy(members->points + places[first + i] * dims, point, sizeof(double) * dims);
+			members->squares[places[first + i]] = km_matrix()->dot(point, point, members->dims);
+		}
 		km_attend(members->env);
 	}
 	km_free(members->env, points);
@@ -185,6 +190,7 @@ finish_cluster(KmMembers *members, int cluster, double known_weight)
 	}
 	for (int d = 0; d < members->dims; d++)
 		mean[d] += origin[d];
+	km_attend(members->env);
 }
 
 KmMembers *
@@ -205,6 +211,7 @@ km_members_draw(const KmRows *rows, const KmCenters *centers, const KmScatter *s
 						   .n_groups = n_groups,
 						   .members = KM_NEW(env, KmMember, picks->count),
 						   .points = KM_NEW(env, double, picks->count * rows->dims),
+						   .squares = KM_NEW(env, double, picks->count),
 						   .weights = KM_NEW(env, double, picks->count),
 						   .starts = KM_NEW_ZERO(env, int, n_segments + 1),
 						   .group_weights = KM_NEW_ZERO(env, double, n_segments),
@@ -232,6 +239,7 @@ km_members_free(KmMembers *members)
 	km_free(env, members->group_weights);
 	km_free(env, members->starts);
 	km_free(env, members->weights);
+	km_free(env, members->squares);
 	km_free(env, members->points);
 	km_free(env, members->members);
 	km_free(env, members);

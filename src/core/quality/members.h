@@ -27,6 +27,7 @@ typedef struct KmMembers
 	int n_groups; /* 1 if these are all the rows */
 	KmMember *members;
 	double *points;
+	double *squares; /* each point's squared length */
 	double *weights; /* positive; a cluster's add up to the weight of all its rows */
 
 	/* By cluster * n_groups + group. */

@@ -11,7 +11,8 @@
 #include "core/quality/members.h"
 
 #define MAX_TASK_ROWS 128
-#define TASK_OPERATIONS 2e8
+/* If no cluster is ruled out.  Smaller tasks of wide rows would leave their tiles half empty. */
+#define TASK_OPERATIONS 1e9
 #define TASK_BOUNDS 500000
 /* Past this width a default sample shrinks, so that it costs no more. */
 #define FULL_SAMPLE_DIMS 32
@@ -60,6 +61,7 @@ typedef struct Task
 	double *bounds; /* count x k */
 	int *visitors;  /* the subjects that need the cluster at hand */
 	double *tiles;
+	double *tile_squares;
 	double *sums; /* n_groups x task_rows */
 	size_t size;
 } Task;
@@ -86,6 +88,7 @@ carve_task(const Scoring *scoring, void *buffer)
 	task.bounds = KM_CARVE(&carver, double, rows * members->k);
 	task.visitors = KM_CARVE(&carver, int, rows);
 	task.tiles = KM_CARVE(&carver, double, rows * members->dims);
+	task.tile_squares = KM_CARVE(&carver, double, rows);
 	task.sums = KM_CARVE(&carver, double, rows * members->n_groups);
 	task.size = carver.used;
 	return task;
@@ -121,7 +124,8 @@ tile_visitors(const Task *task, int n_visitors)
 	const KmMembers *members = task->scoring->members;
 	int width = km_distance_kernels()->tile_points;
 	size_t dims = members->dims;
-	KmTiles tiles = {task->tiles, KM_CEIL_DIV(n_visitors, width), members->dims};
+	KmTiles tiles = {task->tiles, task->tile_squares, KM_CEIL_DIV(n_visitors, width),
+					 members->dims};
 
 	for (int v = 0; v < tiles.count * width; v++)
 	{
@@ -129,6 +133,7 @@ tile_visitors(const Task *task, int n_visitors)
 		const double *point = members->points + member * dims;
 		double *column = task->tiles + (v / width) * dims * width + v % width;
 
+		task->tile_squares[v] = members->squares[member];
 		for (size_t d = 0; d < dims; d++)
 			column[d * width] = point[d];
 	}
@@ -142,14 +147,14 @@ visit_cluster(Task *task, int cluster, int n_visitors)
 	const int *starts = members->starts + (size_t) cluster * members->n_groups;
 	size_t stride = task->scoring->task_rows;
 	KmTiles tiles = tile_visitors(task, n_visitors);
+	KmWeightedRows rows = {members->points, members->squares, members->weights};
 
 	for (int g = 0; g < members->n_groups; g++)
 	{
 		memset(task->sums + g * stride, 0,
 			   sizeof(double) * KM_ROUND_UP(n_visitors, KM_MAX_TILE_POINTS));
-		km_distance_kernels()->add_distances(
-			task->scoring->metric, &tiles, members->points + (size_t) starts[g] * members->dims,
-			members->weights + starts[g], starts[g + 1] - starts[g], task->sums + g * stride);
+		km_distance_kernels()->add_distances(task->scoring->metric, &tiles, &rows, starts[g],
+											 starts[g + 1], task->sums + g * stride);
 	}
 	for (int v = 0; v < n_visitors; v++)
 	{

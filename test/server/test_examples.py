@@ -1,0 +1,66 @@
+"""The examples that draw pictures, on their real data."""
+
+import re
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+TOP = Path(__file__).parents[2]
+PAGES = [
+    "examples/customers/README.md",
+    "examples/colours/README.md",
+    "examples/documents/README.md",
+    "examples/fashion/README.md",
+]
+
+
+def run(database, folder, name, *variables):
+    script = f"examples/{name}/example.sql"
+    result = database.psql("-At", f"-vout={folder}", *variables, "-f", script, cwd=TOP)
+    assert result.returncode == 0, result.stderr
+    return [line.split("|") for line in result.stdout.splitlines()]
+
+
+def words(picture):
+    return set(ElementTree.parse(picture).getroot().itertext())
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_a_page_quotes_its_script_and_has_its_pictures(page):
+    folder = (TOP / page).parent
+    text = (TOP / page).read_text()
+    quotes, pictures = re.findall("(?s)```sql\n(.*?)```", text), re.findall(r"!\[.*]\((.*)\)", text)
+    assert quotes and all(quote in (folder / "example.sql").read_text() for quote in quotes)
+    assert pictures and all((folder / picture).exists() for picture in pictures)
+
+
+def test_customers(database, tmp_path):
+    segments = [row for row in run(database, tmp_path, "customers") if len(row) == 4]
+    assert sum(int(size) for _, size, _, _ in segments) == 1000
+    assert "high months" in max(segments, key=lambda segment: int(segment[3]))[2]
+    assert "housing = rent" in words(tmp_path / "customers.svg")
+    assert "<h1>Loan customers</h1>" in (tmp_path / "customers.html").read_text()
+
+
+def test_colours(database, tmp_path):
+    few, many = [list(map(int, row)) for row in run(database, tmp_path, "colours")]
+    assert (few[:2], many[:2]) == ([4, 4], [16, 16])
+    assert many[2] < few[2] / 2
+    assert (tmp_path / "colours.jpg").read_bytes()[6:10] == b"JFIF"
+
+
+def test_documents(database, tmp_path):
+    stories = [row for row in run(database, tmp_path, "documents") if len(row) == 3]
+    earnings = [(name, story) for _, name, story in stories if "shr" in name]
+    assert len(stories) == 20
+    assert earnings and all(re.search("QTR|YEAR|NET|Shr", story) for _, story in earnings)
+    assert earnings[0][0] in words(tmp_path / "documents.svg")
+
+
+def test_fashion(database, tmp_path):
+    rows = run(database, tmp_path, "fashion", "-vimages=2000")
+    assert rows[0] == ["10", "2000"]
+    assert float(rows[1][1]) > 0.45
+    assert {"trousers", "bag", "sneaker"} <= words(tmp_path / "fashion.svg")
+    assert (tmp_path / "fashion.png").read_bytes()[1:4] == b"PNG"
