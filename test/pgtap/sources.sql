@@ -41,8 +41,11 @@ INSERT INTO aged VALUES (true, 1, 1, 2, 3, 4), (NULL, NULL, 3, 4, 5, 6);
 ALTER TABLE aged DROP gone, ADD t real DEFAULT 7, ADD later text;
 INSERT INTO aged VALUES (1, 5, 6, 7, 8, 10, NULL), (1, NULL, 0, 0, 0, 0, 'x'), (1, 0, 0, 0, 0, 'NaN', 'x');
 SELECT is(mean('aged', '{p,q,r,s,t}'), '{3,3,4,5,6,8}', 'dropped, added and NULL columns');
-CREATE TABLE named AS SELECT repeat('x', i) AS name, i::real AS x FROM generate_series(1, 9) i;
-SELECT is(mean('named', '{x}'), '{9,5}', 'a column after one of varying length');
+CREATE TABLE named AS
+SELECT i % 2 = 0 AS flag, nullif(repeat('x', i * i), 'xxxx') AS name, i::int2 AS x,
+       (SELECT string_agg(md5(j::text), '') FROM generate_series(1, i * i % 500) j) AS body, i::float8 AS y
+FROM generate_series(1, 99) i;
+SELECT is(mean('named', '{x,y}'), '{99,50,50}', 'columns after short, long, compressed and toasted text');
 
 BEGIN;
 DELETE FROM numbers WHERE b > 4;

@@ -17,14 +17,30 @@ typedef uint32 Lanes __attribute__((vector_size(16), aligned(4), may_alias));
 
 typedef struct Place
 {
+	int attribute;
 	int offset;
 	Oid type;
 } Place;
 
+/* What it takes to step over an attribute of the table. */
+typedef struct Step
+{
+	int16 length;
+	uint8 alignment; /* in bytes */
+	bool is_used;
+	int offset; /* in the tuple last walked */
+} Step;
+
 struct FixedCells
 {
-	Place *places;      /* the features, then the weight */
-	int n_attributes;   /* up to the last in use */
+	/* The features, then the weight: in a tuple without NULLs, and in the tuple last walked. */
+	Place *usual_places;
+	Place *walked_places;
+	int n_places;
+
+	Step *steps;
+	int n_steps;        /* up to the last attribute in use */
+	bool must_walk;     /* one of those varies in length */
 	bool is_contiguous; /* the features are at least N_LANES floats, side by side */
 
 	RowBatch batch;
@@ -34,76 +50,119 @@ struct FixedCells
 };
 
 static bool
-locate(TupleDesc table, const Expr *column, Place *place, int *n_attributes)
+find_place(const Expr *column, Place *place)
 {
 	const Var *var = (const Var *) column;
-	uintptr_t end = 0;
 
 	if (!IsA(column, Var) || var->varattno <= 0)
 		return false;
-	for (int i = 0; i < var->varattno; i++)
-	{
-		Form_pg_attribute attribute = TupleDescAttr(table, i);
-
-		if (attribute->attlen < 0)
-			return false;
-		place->offset = (int) att_align_nominal(end, attribute->attalign);
-		end = place->offset + attribute->attlen;
-	}
-	*n_attributes = Max(*n_attributes, var->varattno);
-	place->type = getBaseType(var->vartype);
+	*place = (Place){.attribute = var->varattno - 1, .type = getBaseType(var->vartype)};
 	return place->type == FLOAT4OID || place->type == FLOAT8OID || place->type == INT2OID ||
 		   place->type == INT4OID || place->type == INT8OID;
+}
+
+static void
+plan_steps(FixedCells *fixed, TupleDesc table)
+{
+	int end = 0;
+
+	fixed->steps = palloc0(sizeof(Step) * fixed->n_steps);
+	for (int i = 0; i < fixed->n_steps; i++)
+	{
+		Step *step = &fixed->steps[i];
+
+		step->length = TupleDescAttr(table, i)->attlen;
+		step->alignment = (uint8) att_align_nominal(1, TupleDescAttr(table, i)->attalign);
+		step->offset = (int) TYPEALIGN(step->alignment, end);
+		end = step->offset + Max(step->length, 0);
+		fixed->must_walk |= step->length < 0;
+	}
+	for (int i = 0; i < fixed->n_places; i++)
+	{
+		Place *place = &fixed->usual_places[i];
+
+		fixed->steps[place->attribute].is_used = true;
+		place->offset = fixed->steps[place->attribute].offset;
+		fixed->walked_places[i] = *place;
+	}
+}
+
+static void
+create_batch(FixedCells *fixed, const Decoder *decoder, size_t size)
+{
+	const Place *places = fixed->usual_places;
+	RowBatch *batch = &fixed->batch;
+	size_t row_size;
+
+	batch->width = decoder->layout.width;
+	batch->type = KM_CELL_FLOAT;
+	fixed->is_contiguous = batch->width >= N_LANES;
+	for (int i = 0; i < batch->width; i++)
+	{
+		if (places[i].type != FLOAT4OID)
+			batch->type = KM_CELL_DOUBLE;
+		if (places[i].attribute != places[0].attribute + i)
+			fixed->is_contiguous = false;
+	}
+	row_size = km_cell_size(batch->type) * batch->width;
+	fixed->capacity = (int) Max(size / row_size, 1);
+	batch->cells = palloc(row_size * fixed->capacity);
+	if (decoder->is_weighted)
+		batch->weights = palloc(sizeof(double) * fixed->capacity);
 }
 
 FixedCells *
 fixed_cells_create(const Decoder *decoder, TupleDesc table, List *columns, size_t batch_size,
 				   BatchSink sink, void *context)
 {
-	int width = list_length(columns) - decoder->is_weighted;
-	FixedCells *fixed;
-	size_t row_size;
+	FixedCells *fixed = palloc0(sizeof(FixedCells));
 
-	if (!decoder_is_plain(decoder) || width != decoder->layout.width)
+	fixed->n_places = list_length(columns);
+	if (!decoder_is_plain(decoder) ||
+		fixed->n_places != decoder->layout.width + decoder->is_weighted)
 		return NULL;
-	fixed = palloc0(sizeof(FixedCells));
-	fixed->places = palloc(sizeof(Place) * list_length(columns));
-	for (int i = 0; i < list_length(columns); i++)
-		if (!locate(table, list_nth(columns, i), &fixed->places[i], &fixed->n_attributes))
-			return NULL;
-
-	fixed->batch.type = KM_CELL_FLOAT;
-	fixed->is_contiguous = width >= N_LANES;
-	for (int i = 0; i < width; i++)
+	fixed->usual_places = palloc(sizeof(Place) * fixed->n_places);
+	fixed->walked_places = palloc(sizeof(Place) * fixed->n_places);
+	for (int i = 0; i < fixed->n_places; i++)
 	{
-		if (fixed->places[i].type != FLOAT4OID)
-			fixed->batch.type = KM_CELL_DOUBLE;
-		if (fixed->places[i].offset != fixed->places[0].offset + i * (int) sizeof(float))
-			fixed->is_contiguous = false;
+		if (!find_place(list_nth(columns, i), &fixed->usual_places[i]))
+			return NULL;
+		fixed->n_steps = Max(fixed->n_steps, fixed->usual_places[i].attribute + 1);
 	}
-
-	row_size = km_cell_size(fixed->batch.type) * width;
-	fixed->capacity = (int) Max(batch_size / row_size, 1);
-	fixed->batch.width = width;
-	fixed->batch.cells = palloc(row_size * fixed->capacity);
-	if (decoder->is_weighted)
-		fixed->batch.weights = palloc(sizeof(double) * fixed->capacity);
+	plan_steps(fixed, table);
+	create_batch(fixed, decoder, batch_size);
 	fixed->sink = sink;
 	fixed->context = context;
 	return fixed;
 }
 
-/* A tuple older than a column lacks it, and a NULL moves all that follows. */
-static inline bool
-has_usual_offsets(const HeapTupleHeaderData *tuple, int n_attributes)
+/* Returns the places in this tuple, or NULL if a column in use is NULL. */
+static const Place *
+walk_tuple(FixedCells *fixed, const HeapTupleHeaderData *tuple)
 {
-	if (unlikely((int) HeapTupleHeaderGetNatts(tuple) < n_attributes))
-		return false;
-	if (unlikely(tuple->t_infomask & HEAP_HASNULL))
-		for (int i = 0; i < n_attributes; i++)
-			if (att_isnull(i, tuple->t_bits))
-				return false;
-	return true;
+	const char *data = (const char *) tuple + tuple->t_hoff;
+	bool has_nulls = tuple->t_infomask & HEAP_HASNULL;
+	uintptr_t offset = 0;
+
+	for (int i = 0; i < fixed->n_steps; i++)
+	{
+		Step *step = &fixed->steps[i];
+
+		if (has_nulls && att_isnull(i, tuple->t_bits))
+		{
+			if (step->is_used)
+				return NULL;
+			continue;
+		}
+		/* A value with a one-byte header is not padded, and that byte is never zero. */
+		if (step->length != -1 || !VARATT_NOT_PAD_BYTE(data + offset))
+			offset = TYPEALIGN(step->alignment, offset);
+		step->offset = (int) offset;
+		offset = att_addlength_pointer(offset, step->length, data + offset);
+	}
+	for (int i = 0; i < fixed->n_places; i++)
+		fixed->walked_places[i].offset = fixed->steps[fixed->walked_places[i].attribute].offset;
+	return fixed->walked_places;
 }
 
 static inline double
@@ -184,8 +243,8 @@ static pg_attribute_always_inline int
 copy_tuples(FixedCells *fixed, const HeapTupleHeader *tuples, int n_tuples,
 			bool (*copy)(const char *data, const Place *places, int width, void *row))
 {
-	const Place *places = fixed->places;
-	int n_attributes = fixed->n_attributes;
+	uint16 walks_if = fixed->must_walk ? 0 : HEAP_HASNULL;
+	int n_steps = fixed->n_steps;
 	int width = fixed->batch.width;
 	int first = fixed->batch.n_rows;
 	size_t row_size = km_cell_size(fixed->batch.type) * width;
@@ -195,9 +254,16 @@ copy_tuples(FixedCells *fixed, const HeapTupleHeader *tuples, int n_tuples,
 
 	for (i = 0; i < n_tuples; i++, row += row_size)
 	{
-		const char *data = (const char *) tuples[i] + tuples[i]->t_hoff;
+		const HeapTupleHeaderData *tuple = tuples[i];
+		const char *data = (const char *) tuple + tuple->t_hoff;
+		const Place *places = fixed->usual_places;
 
-		if (!has_usual_offsets(tuples[i], n_attributes) || !copy(data, places, width, row))
+		/* A tuple that is older than a column lacks it. */
+		if (unlikely((int) HeapTupleHeaderGetNatts(tuple) < n_steps))
+			break;
+		if ((tuple->t_infomask & walks_if) == walks_if)
+			places = walk_tuple(fixed, tuple);
+		if (places == NULL || !copy(data, places, width, row))
 			break;
 		if (weights == NULL)
 			continue;

@@ -1,6 +1,5 @@
 /*
- * The shortest way from a heap tuple to a batch: for columns that are plain numbers, at offsets
- * that are the same in every tuple without NULLs.
+ * The shortest way from a heap tuple to a batch, for columns that are plain numbers of fixed width.
  */
 #ifndef KMEANS_FIXED_CELLS_H
 #define KMEANS_FIXED_CELLS_H

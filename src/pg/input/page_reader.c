@@ -12,6 +12,8 @@
 #include "pg/input/fixed_cells.h"
 #include "pg/input/page_reader.h"
 
+#define CACHE_LINE_SIZE 64
+
 /* How to get one of the source's columns from a tuple. */
 typedef struct Getter
 {
@@ -176,6 +178,9 @@ find_visible_tuples(PageReader *reader, Buffer buffer)
 		n_tuples += ItemIdIsNormal(item);
 	}
 	reader->n_tuples = n_tuples;
+	/* Tuples run backwards through a page, which processors do not foresee. */
+	for (int end = BLCKSZ; end > ((PageHeader) page)->pd_upper; end -= CACHE_LINE_SIZE)
+		__builtin_prefetch(page + end - 1);
 	/* A standby can learn that a page is all visible before that is true of its own snapshots. */
 	if (!PageIsAllVisible(page) || reader->snapshot->takenDuringRecovery)
 		drop_invisible_tuples(reader, buffer);
