@@ -52,12 +52,13 @@ def timed_fit(bench: Bench, conn: Any, who: str) -> tuple[Timing, float]:
 
 
 def traffic(conn: Any, relays: list[Relay], source: str) -> str:
-    rounds: list[bytes] = []
-    relays[0].on_receive = lambda data: b"FETCH" in data and rounds.append(data)
+    received: list[bytes] = []
+    relays[0].on_receive = received.append
     before = sum(relay.bytes_sent for relay in relays)
     conn.execute(FIT, [source, FEATURES])
     size = sum(relay.bytes_sent for relay in relays) - before
-    return f"{len(rounds)} rounds, {size / 1e6:.2f} MB to the coordinator"
+    rounds = sum(ForeignPartitions.start_signal in data for data in received)
+    return f"{rounds} rounds, {size / 1e6:.2f} MB to the coordinator"
 
 
 @suite("shards")

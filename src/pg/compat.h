@@ -87,6 +87,13 @@ InitMaterializedSRF(FunctionCallInfo fcinfo, bits32 flags)
 #define TestForOldSnapshot(snapshot, relation, page) ((void) 0)
 #endif
 
+/* What pgstat_count_heap_getnext counts in. */
+#if PG_VERSION_NUM < 160000
+#define TUPLES_RETURNED(table_status) ((table_status)->t_counts.t_tuples_returned)
+#else
+#define TUPLES_RETURNED(table_status) ((table_status)->counts.tuples_returned)
+#endif
+
 /* The role whose user mapping a foreign scan uses, or InvalidOid for the caller. */
 #if PG_VERSION_NUM < 160000
 #define foreign_scan_user(scan, entry) ((entry)->checkAsUser)

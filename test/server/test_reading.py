@@ -8,9 +8,8 @@ import pytest
 
 N_ROWS = 60_000
 # Mini-batches are dealt by position, so this model changes if any two rows swap places.
-FIT = """
-    SELECT kmeans.fit(%s, 4, %s, '{"algorithm": "minibatch", "mini_batch_size": 500}' || %s::jsonb, %s)::text
-"""
+FIT = "SELECT kmeans.fit(%s, 4, %s, %s::jsonb || %s::jsonb, %s)::text"
+MINIBATCH = '{"algorithm": "minibatch", "mini_batch_size": 500}'
 TABLES = f"""
     CREATE TYPE mood AS ENUM ('low', 'high');
     CREATE TABLE wide (
@@ -20,7 +19,8 @@ TABLES = f"""
     INSERT INTO wide
     SELECT i, sin(i), cos(i), i % 7, i / 1e4, sin(i / 9.0), i % 3,
            CASE WHEN i % 50 = 0 THEN NULL WHEN i % 51 = 0 THEN 'NaN'::real ELSE i % 11 END::real,
-           'city ' || (97 * (i / 2000) + i % 2) % 31, (ARRAY['low', 'high'])[1 + i % 2]::mood, i % 13,
+           'city ' || (97 * (i / 2000) + i % 2) % 31,
+           (ARRAY['low', 'high'])[1 + i % 2]::mood, i % 13,
            ARRAY[i % 5, i % 200, 3], CASE WHEN i > 45000 THEN ARRAY[i % 3, sin(i)] END
     FROM generate_series(1, {N_ROWS}) i;
     DELETE FROM wide WHERE id BETWEEN 20000 AND 25000;
@@ -35,7 +35,8 @@ TABLES = f"""
 
     CREATE TABLE toasted (v real[]) WITH (parallel_workers = 3);
     INSERT INTO toasted
-    SELECT (SELECT array_agg(sin(i * j)) FROM generate_series(1, 3000) j) FROM generate_series(1, 400) i;
+    SELECT (SELECT array_agg(sin(i * j)) FROM generate_series(1, 3000) j)
+    FROM generate_series(1, 400) i;
 
     CREATE VIEW guarded WITH (security_barrier) AS SELECT a, b FROM wide WHERE c > 1;
     CREATE FUNCTION in_worker(int) RETURNS int STABLE PARALLEL SAFE LANGUAGE sql
@@ -58,7 +59,7 @@ def connect(database_or_server, **settings):
 
 
 def fit(conn, source, features=None, options="{}", weight=None):
-    return conn.execute(FIT, [source, features, options, weight]).fetchone()[0]
+    return conn.execute(FIT, [source, features, MINIBATCH, options, weight]).fetchone()[0]
 
 
 def share_read_by_workers(conn, table="wide"):
@@ -162,7 +163,7 @@ def test_interrupted_workers_go_away(tables, ending):
 
     thread = threading.Thread(target=interrupt)
     thread.start()
-    with pytest.raises(psycopg.OperationalError, match="canceling|terminating"):
+    with pytest.raises(psycopg.OperationalError, match=r"canceling|terminating"):
         fit(conn, "SELECT a FROM wide WHERE pg_sleep(0.01 + 0 * id) IS NOT NULL")
     thread.join()
     assert watcher.execute(f"SELECT count(*) {workers}").fetchone() == (0,)

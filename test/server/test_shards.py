@@ -17,7 +17,8 @@ ROWS = """
            (ARRAY['small', 'large'])[1 + blob %% 2]::size_class, 'city ' || 9 - blob,
            CASE WHEN blob > 2 THEN ARRAY[blob, sin(i), 1] END::real[],
            CASE WHEN i %% 10 > 0 THEN blob END
-    FROM (VALUES (%s::int, 30000, 0, 3), (%s, 3000, 3, 2), (%s, 30, 15, 1)) s (part, n, first, blobs),
+    FROM (VALUES (%s::int, 30000, 0, 3), (%s, 3000, 3, 2), (%s, 30, 15, 1))
+         AS s (part, n, first, blobs),
          generate_series(1, n * %s) i, LATERAL (SELECT first + i %% blobs AS blob) b
 """
 N_ROWS = 33030
@@ -128,7 +129,8 @@ def test_model_is_as_good_as_one_servers(cluster, features, options, weight):
 
     counted = cluster.conn.execute(
         f"""
-        SELECT id, count(*), sum({weight or 1}) FROM whole, kmeans.predict(%s::kmeans.model, whole) id
+        SELECT id, count(*), sum({weight or 1})
+        FROM whole, kmeans.predict(%s::kmeans.model, whole) id
         WHERE id IS NOT NULL GROUP BY id ORDER BY id
         """,
         [model],

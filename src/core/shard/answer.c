@@ -193,7 +193,7 @@ km_answer_add(KmAnswer *answer, const KmRequest *request, KmStore *store)
 	/* Without centres nothing needs the points. */
 	KmRows *rows = km_rows_create(store, request->centers != NULL ? request->space : NULL);
 
-	if (has_stats(request->question))
+	if (request->centers != NULL && has_stats(request->question))
 		add_pass(answer, request->centers, rows);
 	else
 		add_row_by_row(answer, request, rows);
@@ -228,7 +228,7 @@ visit_stats(KmCodec *codec, KmAnswer *answer)
 	km_visit_int(codec, "dims", &dims, 1, KM_MIN(KM_MAX_DIMS, KM_MAX_CENTER_CELLS / answer->k));
 	pull = answer->stats != NULL ? answer->stats->pull : NULL;
 	km_visit_reals(codec, "pull", &pull, (int64_t) answer->k * dims);
-	if (km_codec_is_reading(codec))
+	if (answer->stats == NULL)
 	{
 		answer->stats = km_stats_create(answer->env, answer->k, dims);
 		km_stats_clear(answer->stats, answer->k);

@@ -186,9 +186,11 @@ find_visible_tuples(PageReader *reader, Buffer buffer)
 		drop_invisible_tuples(reader, buffer);
 	LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
 
-	if (reader->relation->pgstat_info != NULL)
-		for (int i = 0; i < reader->n_tuples; i++)
-			pgstat_count_heap_getnext(reader->relation);
+	/* The first is counted the usual way, which also finds out whether counting is on. */
+	if (reader->n_tuples > 0)
+		pgstat_count_heap_getnext(reader->relation);
+	if (reader->n_tuples > 0 && reader->relation->pgstat_info != NULL)
+		TUPLES_RETURNED(reader->relation->pgstat_info) += reader->n_tuples - 1;
 }
 
 static inline void

@@ -62,7 +62,7 @@ typedef struct Packer
 } Packer;
 
 /* A BatchSink whose context is a Packer. */
-extern void packer_add(void *packer, RowBatch *batch);
+extern void packer_add(void *context, RowBatch *batch);
 extern void packer_end_range(Packer *packer);
 
 /* What the receiver knows of one sender.  Starts as zeros. */

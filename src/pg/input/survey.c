@@ -113,7 +113,7 @@ visit_totals(KmCodec *codec, Survey *survey)
 	km_visit_real(codec, "weight", &survey->weight);
 	if (!km_visit_object(codec, "columns", survey->columns != NULL))
 		return;
-	if (km_codec_is_reading(codec))
+	if (survey->columns == NULL)
 		survey->columns = km_columns_create(survey->env, survey->plan, layout);
 	km_columns_visit(codec, survey->columns);
 	km_visit_end(codec);

@@ -22,7 +22,7 @@ typedef struct Survey
 extern Survey *survey_create(KmEnv *env, const Reading *reading);
 
 /* A BatchSink whose context is a survey, for the batches of its decoder. */
-extern void survey_add(void *survey, RowBatch *batch);
+extern void survey_add(void *context, RowBatch *batch);
 
 extern void survey_merge(Survey *survey, Survey *other);
 
