@@ -220,7 +220,7 @@ tally_column(const KmBatch *batch, size_t width, int column, int n_categories, d
 	}
 }
 
-static void
+__attribute__((nonnull)) static void
 measure_batch(void *context, const KmBatch *batch, void *scratch, void *memory)
 {
 	const Measurement *measurement = context;
@@ -259,7 +259,7 @@ merge_columns(KmColumns *columns, double weight, const KmMoments *raw, const KmM
 		km_moments_merge(&columns->transformed[i], &transformed[i]);
 }
 
-static void
+__attribute__((nonnull)) static void
 fold_batch(void *context, int64_t batch_index, void *memory)
 {
 	const Measurement *measurement = context;

@@ -35,7 +35,7 @@ carve_partial(KmCarver *carver, const Summing *summing)
 	return partial;
 }
 
-static void
+__attribute__((nonnull)) static void
 copy_batch(void *context, const KmBatch *batch, void *scratch, void *memory)
 {
 	const Summing *summing = context;
@@ -47,7 +47,7 @@ copy_batch(void *context, const KmBatch *batch, void *scratch, void *memory)
 	memcpy(partial.raw, batch->raw, sizeof(double) * batch->n_rows * summing->space->layout.width);
 }
 
-static void
+__attribute__((nonnull)) static void
 add_batch(void *context, int64_t batch_index, void *memory)
 {
 	const Summing *summing = context;

@@ -166,6 +166,7 @@ encode_rows(const KmSpace *space, const double *raw, int n_rows, double *encoded
 	const KmFeature *end = feature + space->layout.n_features;
 	int column = 0;
 
+	/* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): NULL scratch is never used */
 	memset(encoded, 0, sizeof(double) * n_rows * space->encoded_width);
 	for (;; feature++)
 	{
@@ -225,6 +226,7 @@ static void
 copy_rows(const double *rows, size_t n_rows, int width, double *out)
 {
 	if (out != rows)
+		/* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): NULL scratch is never used */
 		memcpy(out, rows, sizeof(double) * n_rows * width);
 }
 
