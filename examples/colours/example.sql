@@ -22,4 +22,4 @@ FROM repainted JOIN pixels USING (position) GROUP BY k ORDER BY k;
 \cd :out
 SELECT 'P3 900 300 255 ' || string_agg(array_to_string(colour, ' '), E'\n' ORDER BY (position - 1) / 300, k DESC, position)
 FROM (TABLE repainted UNION ALL SELECT 256, position, ARRAY[red, green, blue] FROM pixels) AS panels
-\g (format=unaligned tuples_only) | pnmtojpeg -quality 80 >colours.jpg
+\g (format=unaligned tuples_only=on) | pnmtojpeg -quality 80 >colours.jpg

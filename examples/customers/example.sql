@@ -28,6 +28,6 @@ GROUP BY cluster_id, size, description ORDER BY cluster_id;
 
 \cd :out
 SELECT kmeans.report('pg_temp.segments', 'loans', '{"title": "Loan customers"}')
-\g (format=unaligned tuples_only) customers.html
+\g (format=unaligned tuples_only=on) customers.html
 SELECT kmeans.plot('pg_temp.segments', options => '{"chart": "profile", "title": "Loan customers"}')
-\g (format=unaligned tuples_only) customers.svg
+\g (format=unaligned tuples_only=on) customers.svg

@@ -38,4 +38,4 @@ JOIN stories USING (id) WHERE rank <= 2 ORDER BY cluster_id, rank;
 
 \cd :out
 SELECT kmeans.plot('pg_temp.topics', 'vectors', '{"title": "Topics of Reuters stories", "width": 900}')
-\g (format=unaligned tuples_only) documents.svg
+\g (format=unaligned tuples_only=on) documents.svg

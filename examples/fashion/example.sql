@@ -27,9 +27,9 @@ SELECT cluster_id, name, size FROM kmeans.centers('pg_temp.looks');
 
 \cd :out
 SELECT kmeans.plot('pg_temp.looks', 'images', '{"title": "Fashion-MNIST in ten clusters", "width": 900}')
-\g (format=unaligned tuples_only) fashion.svg
+\g (format=unaligned tuples_only=on) fashion.svg
 
 -- A centre has 784 pixels too.  All ten in a row, as a text image for netpbm.
 SELECT 'P2 280 28 255 ' || string_agg(round(255 - grey)::text, E'\n' ORDER BY (i - 1) / 28, cluster_id, i)
 FROM kmeans.centers('pg_temp.looks'), unnest(center) WITH ORDINALITY AS pixel (grey, i)
-\g (format=unaligned tuples_only) | pamenlarge 3 | pnmtopng >fashion.png
+\g (format=unaligned tuples_only=on) | pamenlarge 3 | pnmtopng >fashion.png
