@@ -1,6 +1,27 @@
 
 -- Functions of a model and a point.
 
+-- Text that only an untyped literal or parameter can become.  Were it plain text, a type with an
+-- implicit cast to text, such as PostGIS's geometry, would fit two declarations equally well.
+CREATE TYPE untyped;
+CREATE FUNCTION untyped_in(cstring) RETURNS untyped
+	AS 'textin' LANGUAGE internal IMMUTABLE STRICT PARALLEL SAFE;
+CREATE FUNCTION untyped_out(untyped) RETURNS cstring
+	AS 'textout' LANGUAGE internal IMMUTABLE STRICT PARALLEL SAFE;
+CREATE FUNCTION untyped_recv(internal) RETURNS untyped
+	AS 'textrecv' LANGUAGE internal STABLE STRICT PARALLEL SAFE;
+CREATE FUNCTION untyped_send(untyped) RETURNS bytea
+	AS 'textsend' LANGUAGE internal STABLE STRICT PARALLEL SAFE;
+CREATE TYPE untyped (
+	INPUT = untyped_in, OUTPUT = untyped_out, RECEIVE = untyped_recv, SEND = untyped_send,
+	LIKE = text, CATEGORY = 'S'
+);
+COMMENT ON TYPE untyped IS 'a point, or one of its values, given as an untyped literal or parameter';
+COMMENT ON FUNCTION untyped_in(cstring) IS 'input function of the type untyped';
+COMMENT ON FUNCTION untyped_out(untyped) IS 'output function of the type untyped';
+COMMENT ON FUNCTION untyped_recv(internal) IS 'binary input function of the type untyped';
+COMMENT ON FUNCTION untyped_send(untyped) IS 'binary output function of the type untyped';
+
 CREATE FUNCTION point_support(internal) RETURNS internal
 	AS 'MODULE_PATHNAME', 'kmeans_point_support' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
 COMMENT ON FUNCTION point_support(internal) IS
@@ -9,7 +30,7 @@ COMMENT ON FUNCTION point_support(internal) IS
 -- Each function has five declarations over one C function:
 --
 -- * A model is a value or a name.
--- * A point has any type.  An untyped parameter cannot become "any", so it may also be text.
+-- * A point has any type.  An untyped parameter cannot become "any", so it may also be "untyped".
 -- * A call by name is PARALLEL RESTRICTED, since the table might be temporary.  Where it is not,
 --   point_support puts the function's PARALLEL SAFE twin in its place.
 --
@@ -54,9 +75,9 @@ BEGIN
 			signature := format('kmeans.%I(model kmeans.%I, %s',
 				f.name || form.suffix, form.model_type,
 				CASE
-					WHEN f.is_variadic AND form.is_untyped THEN 'VARIADIC "point" text[]'
+					WHEN f.is_variadic AND form.is_untyped THEN 'VARIADIC "point" kmeans.untyped[]'
 					WHEN f.is_variadic THEN 'VARIADIC "point" "any"'
-					WHEN form.is_untyped THEN '"point" text, n bigint'
+					WHEN form.is_untyped THEN '"point" kmeans.untyped, n bigint'
 					ELSE '"point" "any", n bigint'
 				END);
 			EXECUTE format(

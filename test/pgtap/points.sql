@@ -70,6 +70,7 @@ FROM (VALUES ($$'m'$$), ($$kmeans.load('m')$$)) models (model), (VALUES
 	($$5::int2, 16::money, 'south'::varchar$$),
 	($$5.0, 16::float8, 'south'::char(9)$$),
 	($$'5', '16', 'south'$$),
+	($$'5'::text, '16', 'south'::varchar$$),
 	($$ROW(5, 16, 'south')$$),
 	($$(5, 16, 'south'::name)$$),
 	($$(9, 16, 'south', 5)::people$$),

@@ -92,6 +92,9 @@ def test_postgis_points(postgis, expression, expected):
         postgis.execute(f"CREATE TABLE t AS SELECT true AS flag, {expression} AS place")
         assert decoded(postgis, "place FROM t") == pytest.approx(expected, rel=1e-12)
         assert decoded(postgis, expression) == pytest.approx(expected, rel=1e-12)
+        postgis.execute("SELECT kmeans.train('m', 't', 1, '{place}')")
+        query = "SELECT kmeans.distance('m', place), distance FROM t, kmeans.nearest('m', place)"
+        assert postgis.execute(query).fetchone() == pytest.approx((0, 0), abs=1e-6)
 
 
 def test_geography_is_measured_as_postgis_does_on_a_sphere(postgis):

@@ -111,6 +111,9 @@ bind_fields(DecoderState *state, const Column *columns, int n_columns)
 
 	if (layout->n_features == 0)
 		start_layout_from_fields(state, columns);
+	state->has_float_array = n_columns == 1 && state->fields[0].type.form == FORM_ARRAY &&
+							 state->fields[0].type.element <= FORM_FLOAT4 &&
+							 !has_categories(layout);
 	state->has_plain_cells = are_plain && n_columns == layout->width && !has_categories(layout);
 }
 

@@ -144,6 +144,12 @@ skip_null_point(DecoderState *state)
 const double *
 read_values(DecoderState *state, const TypedDatum *values, int n_values)
 {
+	const char *cells = state->has_float_array && !value_is_null(values[0])
+							? short_array_cells(state, values[0].datum)
+							: NULL;
+
+	if (cells != NULL)
+		return read_short_array(state, cells);
 	if (n_values == 1 && value_is_null(values[0]) && state->public.layout.n_features > 1)
 		return skip_null_point(state);
 	write_features(state, values, n_values);

@@ -7,7 +7,7 @@
 
 #include "pg/host.h"
 #include "pg/input/decoder_state.h"
-#include "pg/options_table.h"
+#include "pg/options.h"
 
 static void
 place_features(DecoderState *state)
@@ -60,6 +60,7 @@ check_growth(const DecoderState *state, Subject subject, int64 more_dims)
 	bool is_projected = plan->pca != 0 || plan->algorithm == KM_ALGORITHM_KERNEL ||
 						plan->algorithm == KM_ALGORITHM_SPECTRAL;
 
+	CHECK_FOR_INTERRUPTS();
 	if (dims > KM_MAX_DIMS)
 		ereport(ERROR, (errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 						errmsg("%s makes %lld dimensions, which exceeds the limit of %d",
@@ -67,18 +68,6 @@ check_growth(const DecoderState *state, Subject subject, int64 more_dims)
 						errhint("Use fewer features, shorter vectors or fewer categories.")));
 	if (!is_projected && plan->k * dims > KM_MAX_CENTER_CELLS)
 		km_check_shape(host_env_here(), plan->k, dims);
-}
-
-static bool
-is_named_categorical(const DecoderState *state, int feature)
-{
-	List *entries = state->plan->given == NULL ? NIL : state->plan->given->categorical;
-	ListCell *cell;
-
-	foreach (cell, entries)
-		if (km_layout_find(&state->public.layout, ((FeatureEntry *) lfirst(cell))->name) == feature)
-			return true;
-	return false;
 }
 
 void
@@ -112,8 +101,8 @@ start_layout(DecoderState *state, const char *const *names, const ValueForm *for
 		feature->has_kind = is_category || !form_is_json(forms[i]);
 		feature->has_width =
 			feature->has_kind && (!form_is_vector(forms[i]) || layout->features[i].width > 1);
-		feature->is_declared =
-			is_category && (!form_is_text(forms[i]) || is_named_categorical(state, i));
+		feature->is_declared = is_category && (!form_is_text(forms[i]) ||
+											   plan_names_categorical(state->plan, layout, i));
 	}
 	state->public.revision++;
 }
@@ -125,6 +114,7 @@ learn_kind(DecoderState *state, int feature, KmFeatureKind kind)
 	state->features[feature].has_kind = true;
 	state->features[feature].has_width = kind != KM_FEATURE_VECTOR;
 	state->public.revision++;
+	CHECK_FOR_INTERRUPTS();
 	apply_options(state);
 }
 

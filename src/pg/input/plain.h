@@ -1,10 +1,15 @@
 /*
- * The decoder's fast path, for input in which each field is a plain number and one cell of the row.
+ * The decoder's fast paths, for input in which each field or element is one cell of the row.
  */
 #ifndef KM_INPUT_PLAIN_H
 #define KM_INPUT_PLAIN_H
 
+#include "pg/compat.h"
 #include "pg/input/decoder_state.h"
+#include "pg/input/vector.h"
+
+/* A longer array repays the calls that lead to the vector kernels. */
+#define SHORT_ARRAY 32
 
 static inline double
 stored_number(ValueForm form, const char *place)
@@ -63,6 +68,14 @@ write_plain_cells(const DecoderState *state, FieldPlace place, FieldSource sourc
 	return total;
 }
 
+static inline const double *
+accept_plain_row(DecoderState *state, double total)
+{
+	if (likely(cell_is_in_range(total + state->public.weight) && state->env == NULL))
+		return state->row;
+	return accept_row(state, cell_is_in_range(total));
+}
+
 /* This is the whole cost of decoding most tables and calls, so each case gets its own loop. */
 static pg_attribute_always_inline const double *
 read_plain_cells(DecoderState *state, FieldPlace place, FieldSource source)
@@ -73,9 +86,50 @@ read_plain_cells(DecoderState *state, FieldPlace place, FieldSource source)
 					   ? write_plain_cells(state, place, source, FORM_FLOAT8)
 					   : write_plain_cells(state, place, source, FORM_UNSUPPORTED);
 
-	if (likely(cell_is_in_range(total + state->public.weight) && state->env == NULL))
-		return state->row;
-	return accept_row(state, cell_is_in_range(total));
+	return accept_plain_row(state, total);
+}
+
+/* For has_float_array.  Returns NULL unless the array is short, at hand, and fills the row. */
+static inline const char *
+short_array_cells(const DecoderState *state, Datum datum)
+{
+	struct varlena *array = (struct varlena *) DatumGetPointer(datum);
+	int width = state->public.layout.width;
+	ArrayHeader header;
+
+	/* A width of 1 may still have to be learnt. */
+	if (width == 1 || width > SHORT_ARRAY || VARATT_IS_EXTERNAL(array) ||
+		VARATT_IS_COMPRESSED(array) || VARSIZE_ANY_EXHDR(array) < sizeof(header))
+		return NULL;
+	memcpy(&header, VARDATA_ANY(array), sizeof(header));
+	if (header.n_dimensions != 1 || header.data_offset != 0 || header.length != width)
+		return NULL;
+	return VARDATA_ANY(array) + ARRAY_CELLS_OFFSET;
+}
+
+static inline const double *
+read_short_array(DecoderState *state, const char *cells)
+{
+	bool has_doubles = state->fields[0].type.element == FORM_FLOAT8;
+	double *row = state->row;
+	double total = 0;
+
+	for (int i = 0, width = state->public.layout.width; i < width; i++)
+	{
+		float narrow;
+		double cell;
+
+		if (has_doubles)
+			memcpy(&cell, cells + sizeof(cell) * i, sizeof(cell));
+		else
+		{
+			memcpy(&narrow, cells + sizeof(narrow) * i, sizeof(narrow));
+			cell = narrow;
+		}
+		row[i] = cell;
+		total += fabs(cell);
+	}
+	return accept_plain_row(state, total);
 }
 
 #endif

@@ -18,6 +18,7 @@ find_name(const char *const *names, int n_names, const char *wanted)
 {
 	int index = km_match_name(wanted, names, n_names);
 
+	CHECK_FOR_INTERRUPTS();
 	if (index == KM_NAME_AMBIGUOUS)
 		ereport(ERROR, (errcode(ERRCODE_AMBIGUOUS_COLUMN),
 						errmsg("feature \"%s\" matches more than one column", wanted),
@@ -242,6 +243,24 @@ object_field(const KmLayout *layout, int feature, JsonbContainer *object, const 
 	return json_value(&json, (Subject){layout, feature});
 }
 
+static ValueForm
+json_form(const JsonbValue *json)
+{
+	switch (json->type)
+	{
+		case jbvNull:
+			return FORM_JSONB;
+		case jbvString:
+			return FORM_CSTRING;
+		case jbvNumeric:
+			return FORM_NUMERIC;
+		case jbvBool:
+			return FORM_BOOLEAN;
+		default:
+			return FORM_JSON_ARRAY;
+	}
+}
+
 static void
 start_layout_from_object(DecoderState *state, JsonbContainer *object)
 {
@@ -252,11 +271,9 @@ start_layout_from_object(DecoderState *state, JsonbContainer *object)
 	for (int i = 0; i < count; i++)
 	{
 		JsonbValue json;
-		bool is_string;
 
 		getKeyJsonValueFromContainer(object, keys[i], (int) strlen(keys[i]), &json);
-		is_string = json.type == jbvString;
-		forms[i] = is_string ? FORM_CSTRING : json.type == jbvBool ? FORM_BOOLEAN : FORM_JSONB;
+		forms[i] = json_form(&json);
 	}
 	start_layout(state, keys, forms, count);
 }
@@ -361,7 +378,7 @@ text_is_category(DecoderState *state, const char *text)
 	const KmLayout *layout = &state->public.layout;
 
 	return layout->n_features == 1 && layout->features[0].kind == KM_FEATURE_CATEGORY &&
-		   (text[0] != '{' ||
+		   (text[strspn(text, WHITESPACE)] != '{' ||
 			category_find(&state->features[0].index, state->context, &layout->features[0],
 						  (Bytes){text, strlen(text)}) != KM_UNSEEN_CATEGORY);
 }
@@ -377,7 +394,8 @@ text_elements(Datum datum, int *count)
 	if (ARR_NDIM(array) > 1)
 		ereport(ERROR, (errcode(ERRCODE_ARRAY_SUBSCRIPT_ERROR),
 						errmsg("the point must be a one-dimensional array")));
-	deconstruct_array(array, TEXTOID, -1, false, TYPALIGN_INT, &elements, &nulls, count);
+	deconstruct_array(array, ARR_ELEMTYPE(array), -1, false, TYPALIGN_INT, &elements, &nulls,
+					  count);
 	values = palloc(sizeof(TypedDatum) * *count);
 	for (int i = 0; i < *count; i++)
 		values[i] = text_value(nulls[i] ? NULL : TextDatumGetCString(elements[i]));
@@ -405,7 +423,7 @@ read_text(DecoderState *state, const char *text)
 	return read_values(state, values, count);
 }
 
-/* Untyped arguments arrive gathered in a text[]. */
+/* Untyped arguments arrive gathered in an array. */
 static const double *
 read_text_array(DecoderState *state, Datum array)
 {

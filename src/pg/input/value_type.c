@@ -14,6 +14,7 @@
 
 #include "pg/input/category.h"
 #include "pg/input/value.h"
+#include "pg/types/model_ref.h"
 
 /*
  * Another extension's type has no fixed OID, and anyone may call a type "vector".  The C symbol of
@@ -68,6 +69,7 @@ builtin_form(Oid oid)
 		case UNKNOWNOID:
 			return FORM_CSTRING;
 		case TEXTARRAYOID:
+		case VARCHARARRAYOID:
 			return FORM_TEXT_ARRAY;
 		case POINTOID:
 			return FORM_POINT;
@@ -112,7 +114,12 @@ static ValueForm
 catalog_form(Oid oid, ValueForm *element)
 {
 	Oid element_type = get_element_type(oid);
+	Oid untyped = extension_type("untyped");
 
+	if (oid == untyped)
+		return FORM_TEXT;
+	if (element_type == untyped)
+		return FORM_TEXT_ARRAY;
 	if (OidIsValid(element_type))
 	{
 		*element = builtin_form(getBaseType(element_type));

@@ -9,15 +9,6 @@
 #include "pg/compat.h"
 #include "pg/input/vector.h"
 
-/* A one-dimensional array after its length word. */
-typedef struct ArrayHeader
-{
-	int32 n_dimensions;
-	int32 data_offset; /* 0 unless there is a bitmap of NULLs */
-	Oid element_type;
-	int32 length;
-} ArrayHeader;
-
 static void
 refuse_damaged(TypedDatum value, Subject subject)
 {
@@ -49,7 +40,7 @@ open_array(Subject subject, OpenVector *vector)
 	vector->length = header.length;
 	vector->cell_form = vector->value.type->element;
 	if (header.data_offset == 0 && form_is_plain(vector->cell_form))
-		vector->cells = bytes.data + ARR_OVERHEAD_NONULLS(1) - VARHDRSZ;
+		vector->cells = bytes.data + ARRAY_CELLS_OFFSET;
 }
 
 static void

@@ -4,9 +4,22 @@
 #ifndef KM_INPUT_VECTOR_H
 #define KM_INPUT_VECTOR_H
 
+#include "utils/array.h"
+
 #include "core/formats/pgvector.h"
 #include "core/formats/postgis.h"
 #include "pg/input/value.h"
+
+/* A one-dimensional array after its length word. */
+typedef struct ArrayHeader
+{
+	int32 n_dimensions;
+	int32 data_offset; /* 0 unless there is a bitmap of NULLs */
+	Oid element_type;
+	int32 length;
+} ArrayHeader;
+
+#define ARRAY_CELLS_OFFSET (ARR_OVERHEAD_NONULLS(1) - VARHDRSZ)
 
 /* Opened, so that the length is known before the numbers are read. */
 typedef struct OpenVector
