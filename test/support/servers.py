@@ -70,7 +70,7 @@ class Server:
 
     def run(self, *command: object) -> None:
         arguments = [str(argument) for argument in command]
-        subprocess.run(arguments, check=True, stdout=subprocess.DEVNULL, **self.as_owner())
+        subprocess.run(arguments, check=True, **self.as_owner())
 
     def start(self) -> None:
         self.run("pg_ctl", "start", "-D", self.data, "-l", self.log)
