@@ -81,6 +81,18 @@ SELECT near(kmeans.distance(kmeans.fit('SELECT ARRAY[5, 0] AS v', 1, options => 
 SELECT is(kmeans.predict(kmeans.fit('SELECT ARRAY[5, 0] AS v', 1, options => '{"metric": "cosine"}'), 0, 0),
 	NULL, 'a zero vector has no cluster under cosine');
 
+-- Three rows each makes the centres 1 and 9, and gives 4 to the farther one.
+SELECT FROM kmeans.train('even', $$SELECT unnest('{0,1,2,3,4,20}'::int[]) AS x$$, 2,
+	options => '{"min_size": 3}');
+SELECT results_eq($$SELECT round(distance::numeric, 9) FROM kmeans.nearest('even', 4)$$,
+	'VALUES (5.0), (3.0)', 'prices count in the ranks, but not in the distances');
+SELECT near((kmeans.score('even', 4)).margin, -0.4, 'so a margin may be negative');
+
+SELECT results_eq($$
+	SELECT round(share::numeric, 9) FROM kmeans.explain(kmeans.fit(
+		'SELECT i AS a, i AS b FROM generate_series(-2, 2) i', 1, options => '{"pca": 1}'), 1, 3)$$,
+	'VALUES (0.1), (0.9)', 'under PCA, shares of the difference from the mean');
+
 -- More models than a call keeps decoders for, in turn, each with categories of its own.
 CREATE TABLE per_group AS
 SELECT g, kmeans.fit_agg(t, 1, '{"scale": "none"}') AS model

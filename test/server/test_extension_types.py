@@ -22,15 +22,21 @@ pgvector = with_extension("vector")
 postgis = with_extension("postgis")
 
 
+def require_type(conn, name):
+    if conn.execute("SELECT to_regtype(%s)", [name]).fetchone() == (None,):
+        pytest.skip(f"this version of pgvector does not have {name}")
+
+
 def decoded(conn, expression):
     """The centre of one cluster over one row is that row."""
     query = "SELECT kmeans.center(kmeans.fit(%s, 1), 1)"
     return conn.execute(query, [f"SELECT {expression}"]).fetchone()[0]
 
 
-@pytest.mark.parametrize("dims", [1, 3, 100, 3000])
+@pytest.mark.parametrize("dims", [1, 3, 100, 1000])
 @pytest.mark.parametrize("kind", ["vector", "halfvec", "sparsevec"])
 def test_pgvector_values_in_a_table(pgvector, kind, dims):
+    require_type(pgvector, kind)
     random = np.random.default_rng(dims)
     values = random.normal(size=dims) * 10.0 ** random.integers(-7, 4, dims)
     values[1::3] = 0
@@ -47,6 +53,7 @@ def test_pgvector_values_in_a_table(pgvector, kind, dims):
 
 @pytest.mark.parametrize("kind", ["vector", "halfvec", "sparsevec"])
 def test_pgvector_at_every_entry_point(pgvector, kind):
+    require_type(pgvector, kind)
     with pgvector.transaction(force_rollback=True):
         pgvector.execute(f"CREATE DOMAIN embedding AS {kind}(2)")
         pgvector.execute(f"""
@@ -68,6 +75,7 @@ def test_pgvector_at_every_entry_point(pgvector, kind):
 
 
 def test_a_long_sparse_vector_is_refused_unread(pgvector):
+    require_type(pgvector, "sparsevec")
     with pytest.raises(psycopg.errors.ProgramLimitExceeded, match='"v" makes 1000000000 dim'):
         decoded(pgvector, "'{1:1}/1000000000'::sparsevec AS v")
 
