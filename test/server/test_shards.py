@@ -307,18 +307,31 @@ def test_shard_without_the_extension(fdw_cluster):
     assert "could not run the extension" in reasons_for_fetching(cluster)[0]
 
 
-def test_damaged_state_is_refused(fdw_cluster):
-    """Takes a real request off the wire, and asks a shard directly."""
-    cluster = refreshed(fdw_cluster)
+@pytest.fixture
+def requests(fdw_cluster):
+    """The requests of one training on x and y, taken off the wire."""
     seen = []
-    cluster.relays[2].on_receive = seen.append
-    fit(cluster, "sharded", ["x", "y"])
-    requests = [
-        bytes.fromhex(h.decode()) for h in re.findall(rb"\\x([0-9a-f]{20,})", b"".join(seen))
-    ]
-    assert len(requests) >= 4
+    refreshed(fdw_cluster).relays[2].on_receive = seen.append
+    fit(fdw_cluster, "sharded", ["x", "y"])
+    found = re.findall(rb"\\x([0-9a-f]{20,})", b"".join(seen))
+    assert len(found) >= 4
+    return [bytes.fromhex(digits.decode()) for digits in found]
 
-    with cluster.shards[2].connect() as shard:
+
+def test_reading_by_pages_gives_the_answer_of_row_by_row(fdw_cluster, requests):
+    """A second aggregate in the query makes the executor hand over each row."""
+    answer = "kmeans.shard_answer(kmeans.shard_row(%s, x, y + 1))"
+    rows = "FROM whole WHERE w > 1"
+    for request in requests:
+        expected = value(fdw_cluster, f"SELECT {answer}, count(*) {rows}", request)
+        assert value(fdw_cluster, f"SELECT {answer} {rows}", request) == expected
+        each = f"LATERAL (SELECT {answer} a {rows} HAVING length({answer}) > i) s"
+        rescans = f"SELECT array_agg(a) FROM generate_series(1, 2) i, {each}"
+        assert value(fdw_cluster, rescans, request, request) == [expected, expected]
+
+
+def test_damaged_state_is_refused(fdw_cluster, requests):
+    with fdw_cluster.shards[2].connect() as shard:
         ask = "SELECT kmeans.shard_answer(kmeans.shard_row(%s, x, y)) FROM sharded"
         merge = "SELECT kmeans.shard_finish(kmeans.shard_combine(%s, %s))"
         states = [shard.execute(ask, [request]).fetchone()[0] for request in requests]

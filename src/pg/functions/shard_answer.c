@@ -13,16 +13,20 @@
 
 #include "pg/compat.h"
 #include "pg/host.h"
+#include "pg/input/aggregate_input.h"
 #include "pg/input/shard_state.h"
 
-/* Each batch pays a little for every centre, so it should have many rows. */
-#define MIN_BATCH_SIZE ((size_t) 512 * 1024)
-#define MAX_BATCH_SIZE ((size_t) 16 * 1024 * 1024)
-#define BATCH_ROWS 2048
+/* Rows are answered for in chunks.  Each pays a little for every centre, so it needs many rows. */
+#define CHUNK_CELLS 131072
+#define MIN_CHUNK_ROWS 1024
+/* With fewer cells in the centres, a chunk is done before another thread could help. */
+#define MIN_CELLS_FOR_THREADS 2048
+#define BATCH_SIZE ((size_t) 64 * 1024)
 
 typedef struct RowView
 {
 	ExpandedObjectHeader header;
+	const FuncExpr *call;
 	Datum request;
 	int n_columns;
 	Oid types[FUNC_MAX_ARGS];
@@ -34,10 +38,10 @@ typedef struct Work
 {
 	ExpandedObjectHeader header;
 	const RowView *row; /* the call site to whose types the decoder is bound */
-	KmEnv *env;
 	const KmRequest *question;
 	ShardAnswer answer;
 	Batcher *batcher;
+	StoreFiller chunk;
 	bytea *state; /* NULL unless it is up to date */
 } Work;
 
@@ -48,6 +52,42 @@ refuse_misuse(void)
 			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			 errmsg("shard_answer and shard_row work only together"),
 			 errdetail("They are called as shard_answer(shard_row(request, column, ...)).")));
+}
+
+static void
+answer_for_chunk(Work *work)
+{
+	/* No rows, but it brings the store to the layout's width. */
+	store_filler_add(&work->chunk, &(RowBatch){.width = work->chunk.decoder->layout.width});
+	km_store_seal(work->chunk.store);
+	if (work->question == NULL)
+		survey_add(work->answer.survey, work->chunk.store);
+	else
+		km_answer_add(work->answer.answer, work->question, work->chunk.store);
+	km_store_free(work->chunk.store);
+	work->chunk.store = NULL;
+}
+
+/* A BatchSink.  The borders of chunks, and so the order of sums, do not depend on those of batches.
+ */
+static void
+add_to_chunks(void *context, RowBatch *batch)
+{
+	Work *work = context;
+	int chunk_rows = Max(CHUNK_CELLS / work->chunk.decoder->layout.width, MIN_CHUNK_ROWS);
+	RowBatch piece = *batch;
+
+	for (int done = 0; done < batch->n_rows; done += piece.n_rows)
+	{
+		int n_held = work->chunk.store != NULL ? (int) work->chunk.store->n_rows : 0;
+
+		piece.n_rows = Min(batch->n_rows - done, Max(chunk_rows - n_held, 0));
+		piece.cells = (char *) batch->cells + km_cell_size(batch->type) * batch->width * done;
+		piece.weights = batch->weights != NULL ? batch->weights + done : NULL;
+		store_filler_add(&work->chunk, &piece);
+		if (work->chunk.store->n_rows >= chunk_rows)
+			answer_for_chunk(work);
+	}
 }
 
 static Size
@@ -67,6 +107,8 @@ work_flat_size(ExpandedObjectHeader *header)
 		MemoryContext caller = MemoryContextSwitchTo(header->eoh_context);
 
 		batcher_flush(work->batcher);
+		if (work->chunk.store != NULL)
+			answer_for_chunk(work);
 		work->state = shard_state_write(work->answer);
 		MemoryContextSwitchTo(caller);
 	}
@@ -99,12 +141,13 @@ kmeans_shard_row(PG_FUNCTION_ARGS)
 {
 	RowView *row = fcinfo->flinfo->fn_extra;
 
-	if (PG_ARGISNULL(0))
+	if (PG_ARGISNULL(0) || fcinfo->flinfo->fn_expr == NULL)
 		PG_RETURN_NULL();
 	if (row == NULL)
 	{
 		row = MemoryContextAlloc(fcinfo->flinfo->fn_mcxt, sizeof(RowView));
 		EOH_init_header(&row->header, &row_methods, fcinfo->flinfo->fn_mcxt);
+		row->call = (const FuncExpr *) fcinfo->flinfo->fn_expr;
 		row->n_columns = PG_NARGS() - 1;
 		for (int i = 0; i < row->n_columns; i++)
 			row->types[i] = get_fn_expr_argtype(fcinfo->flinfo, i + 1);
@@ -120,23 +163,12 @@ kmeans_shard_row(PG_FUNCTION_ARGS)
 }
 
 static void
-answer_for_batch(void *context, RowBatch *batch)
-{
-	Work *work = context;
-	KmStore *store = km_store_create(work->env, batch->width, batch->weights != NULL);
-
-	km_store_append(store, batch->cells, batch->type, batch->weights, batch->n_rows);
-	km_store_seal(store);
-	km_answer_add(work->answer.answer, work->question, store);
-	km_store_free(store);
-}
-
-static void
 take_request(Work *work, const RowView *row)
 {
-	ShardRequest request = shard_request_read(DatumGetByteaPP(row->request), work->env);
+	KmEnv *env = work->chunk.env;
+	ShardRequest request = shard_request_read(DatumGetByteaPP(row->request), env);
 	Reading *reading = &request.reading;
-	size_t batch_size;
+	const KmCenters *centers;
 
 	if (reading->columns.count != row->n_columns || reading->columns.n_features == 0)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -146,20 +178,23 @@ take_request(Work *work, const RowView *row)
 	for (int i = 0; i < row->n_columns; i++)
 		reading->columns.items[i].type = row->types[i];
 
+	centers = request.question != NULL ? request.question->centers : NULL;
+	if (centers == NULL || centers->k * centers->dims < MIN_CELLS_FOR_THREADS)
+		env->max_threads = 1;
+
 	work->row = row;
 	work->question = request.question;
 	if (request.question == NULL)
 	{
-		Survey *survey = work->answer.survey = survey_create(work->env, reading);
-
-		work->batcher = batcher_create(survey->decoder, MIN_BATCH_SIZE, survey_add, survey);
-		return;
+		work->answer.survey = survey_create(env, reading);
+		work->chunk.decoder = work->answer.survey->decoder;
 	}
-	work->answer.answer = km_answer_create(work->env, request.question);
-	batch_size = sizeof(double) * BATCH_ROWS * reading->space->layout.width;
-	work->batcher = batcher_create(reading_decoder(reading),
-								   KM_CLAMP(batch_size, MIN_BATCH_SIZE, MAX_BATCH_SIZE),
-								   answer_for_batch, work);
+	else
+	{
+		work->answer.answer = km_answer_create(env, request.question);
+		work->chunk.decoder = reading_decoder(reading);
+	}
+	work->batcher = batcher_create(work->chunk.decoder, BATCH_SIZE, add_to_chunks, work);
 }
 
 static Work *
@@ -175,8 +210,8 @@ begin_work(FunctionCallInfo fcinfo, const RowView *row)
 	caller = MemoryContextSwitchTo(memory);
 	work = palloc0(sizeof(Work));
 	EOH_init_header(&work->header, &work_methods, memory);
-	/* It holds one batch at a time, so there is nothing to spill. */
-	work->env = host_env(memory, MAX_KILOBYTES, 0);
+	/* It holds one chunk at a time, so there is nothing to spill. */
+	work->chunk.env = host_env(memory, MAX_KILOBYTES, 0);
 	take_request(work, row);
 	MemoryContextSwitchTo(caller);
 	return work;
@@ -195,7 +230,10 @@ kmeans_shard_add(PG_FUNCTION_ARGS)
 		refuse_misuse();
 	caller = MemoryContextSwitchTo(work->header.eoh_context);
 	work->state = NULL;
-	batcher_add(work->batcher, row->values, row->nulls);
+	if (!PG_ARGISNULL(0) || !IsA(row->call, FuncExpr) ||
+		!read_aggregate_input(fcinfo, &row->call->xpr, list_copy_tail(row->call->args, 1),
+							  work->chunk.decoder, add_to_chunks, work))
+		batcher_add(work->batcher, row->values, row->nulls);
 	MemoryContextSwitchTo(caller);
 	return EOHPGetRWDatum(&work->header);
 }

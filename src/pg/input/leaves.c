@@ -2,6 +2,8 @@
 
 #include "access/table.h"
 #include "access/tableam.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
 
 #include "pg/input/leaves.h"
@@ -16,14 +18,43 @@ is_heap(Oid table)
 	return result;
 }
 
+/* Whether an expression means something only within a running plan. */
 static bool
-add_leaves(List **leaves, const PlannedStmt *statement, const Plan *plan,
-		   const SourceColumns *columns)
+needs_executor(Node *node, void *context)
 {
-	const Scan *scan = (const Scan *) plan;
+	if (node == NULL)
+		return false;
+	return IsA(node, Param) || IsA(node, SubPlan) ||
+		   expression_tree_walker(node, needs_executor, context);
+}
+
+static Node *
+inline_outputs(Node *node, void *outputs)
+{
+	if (node != NULL && IsA(node, Var))
+		return (Node *) list_nth_node(TargetEntry, outputs, ((Var *) node)->varattno - 1)->expr;
+	return expression_tree_mutator(node, inline_outputs, outputs);
+}
+
+static bool
+reads_one_table(const Plan *plan)
+{
+	const ForeignScan *foreign = (const ForeignScan *) plan;
+
+	/* A foreign scan with a target list of its own joins or aggregates on the other server. */
+	if (IsA(plan, ForeignScan))
+		return foreign->scan.scanrelid > 0 && foreign->fdw_scan_tlist == NIL;
+	return IsA(plan, SeqScan);
+}
+
+static bool
+add_leaves(List **leaves, const PlannedStmt *statement, const Plan *plan, List *columns)
+{
 	Leaf *leaf;
 	ListCell *cell;
 
+	if (plan->parallel_aware)
+		return false;
 	if (IsA(plan, Append))
 	{
 		foreach (cell, ((const Append *) plan)->appendplans)
@@ -31,33 +62,39 @@ add_leaves(List **leaves, const PlannedStmt *statement, const Plan *plan,
 				return false;
 		return true;
 	}
-	/* A foreign scan with a target list of its own joins or aggregates on the other server. */
-	if (IsA(plan, ForeignScan)
-			? scan->scanrelid == 0 || ((const ForeignScan *) plan)->fdw_scan_tlist
-			: !IsA(plan, SeqScan))
+	if (!reads_one_table(plan))
 		return false;
 
 	leaf = palloc0(sizeof(Leaf));
-	leaf->relation = rt_fetch(scan->scanrelid, statement->rtable)->relid;
+	leaf->scan = (const Scan *) plan;
+	leaf->relation = rt_fetch(leaf->scan->scanrelid, statement->rtable)->relid;
 	leaf->quals = plan->qual;
+	leaf->columns = (List *) inline_outputs((Node *) columns, plan->targetlist);
 	leaf->is_foreign = IsA(plan, ForeignScan);
-	leaf->scan = scan;
-	for (int i = 0; i < columns->count; i++)
-		leaf->columns =
-			lappend(leaf->columns,
-					list_nth_node(TargetEntry, plan->targetlist, columns->items[i].index)->expr);
 	*leaves = lappend(*leaves, leaf);
-	return leaf->is_foreign || is_heap(leaf->relation);
+	return !needs_executor((Node *) list_make2(leaf->quals, leaf->columns), NULL) &&
+		   (leaf->is_foreign || is_heap(leaf->relation));
+}
+
+List *
+subplan_leaves(const PlannedStmt *statement, const Plan *plan, List *columns)
+{
+	List *leaves = NIL;
+
+	if (statement->subplans != NIL || !add_leaves(&leaves, statement, plan, columns))
+		return NIL;
+	return leaves;
 }
 
 List *
 plan_leaves(const PlannedStmt *plan, const SourceColumns *columns)
 {
-	List *leaves = NIL;
+	List *outputs = NIL;
 
-	if (plan->subplans != NIL || !add_leaves(&leaves, plan, plan->planTree, columns))
-		return NIL;
-	return leaves;
+	for (int i = 0; i < columns->count; i++)
+		outputs = lappend(outputs, makeVar(OUTER_VAR, (AttrNumber) (columns->items[i].index + 1),
+										   columns->items[i].type, -1, InvalidOid, 0));
+	return subplan_leaves(plan, plan->planTree, outputs);
 }
 
 List *

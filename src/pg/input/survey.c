@@ -59,19 +59,13 @@ follow_width(Survey *survey)
 }
 
 void
-survey_add(void *context, RowBatch *batch)
+survey_add(Survey *survey, const KmStore *store)
 {
-	Survey *survey = context;
-	StoreFiller filler = {.env = survey->env, .decoder = survey->decoder};
-
-	store_filler_add(&filler, batch);
-	km_store_seal(filler.store);
-	survey->n_rows += filler.store->n_rows;
-	survey->weight += filler.store->weight;
+	survey->n_rows += store->n_rows;
+	survey->weight += store->weight;
 	follow_width(survey);
 	if (survey->columns != NULL)
-		km_columns_add(survey->columns, survey->plan, &survey->decoder->layout, filler.store);
-	km_store_free(filler.store);
+		km_columns_add(survey->columns, survey->plan, &survey->decoder->layout, store);
 }
 
 void

@@ -6,7 +6,6 @@
 #define KMEANS_SURVEY_H
 
 #include "core/prepare/columns.h"
-#include "pg/input/batch.h"
 #include "pg/input/reading.h"
 
 typedef struct Survey
@@ -21,8 +20,8 @@ typedef struct Survey
 
 extern Survey *survey_create(KmEnv *env, const Reading *reading);
 
-/* A BatchSink whose context is a survey, for the batches of its decoder. */
-extern void survey_add(void *context, RowBatch *batch);
+/* Adds a sealed store of rows that its decoder read, at the width that its layout has now. */
+extern void survey_add(Survey *survey, const KmStore *store);
 
 extern void survey_merge(Survey *survey, Survey *other);
 
