@@ -79,8 +79,8 @@ km_arrange_tiles(const KmCenters *centers)
 		screen->center_at[slot] = (int32_t) arrangement.ranked[slot].index;
 		screen->slot_of[screen->center_at[slot]] = slot;
 	}
-	screen->arrangement = km_new_arrangement();
-	km_tile_kernels()->prepare(centers);
+	screen->arrangement = km_new_serial();
+	km_rounding_kernels()->prepare(centers);
 	km_free(env, arrangement.ranked);
 	km_free(env, arrangement.poles[0]);
 }

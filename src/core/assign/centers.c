@@ -29,7 +29,7 @@ carve_centers(KmCarver *carver, int capacity, int dims)
 	double *points = KM_CARVE(carver, double, (size_t) capacity *dims);
 	KmScreen screen = {.is_tiled = prefers_tiles(capacity, dims)};
 
-	screen.origin = KM_CARVE(carver, double, dims);
+	screen.origin = KM_CARVE(carver, double, 2 * dims); /* and a candidate for it */
 	if (dims <= KM_SHORT_DIMS)
 		screen.exact_columns = KM_CARVE(carver, double, n_slots *dims);
 	if (screen.is_tiled)
@@ -39,7 +39,9 @@ carve_centers(KmCarver *carver, int capacity, int dims)
 		screen.tiles = KM_CARVE(carver, int32_t, n_slots * KM_CEIL_DIV(dims, 2));
 		screen.steps = KM_CARVE(carver, float, n_slots);
 		screen.square_norms = KM_CARVE(carver, float, n_slots);
-		screen.staging = KM_CARVE(carver, float, 2 * KM_ROUND_UP(dims, 32));
+		screen.cells = KM_CARVE(carver, int16_t, n_slots * KM_ROUND_UP(dims, 32));
+		screen.rounded = KM_CARVE(carver, KmRounded, n_slots);
+		screen.staging = km_carve(carver, km_staging_size(dims));
 	}
 	else
 		screen.columns = KM_CARVE(carver, float, n_slots *dims);
@@ -92,16 +94,19 @@ km_centers_free(KmCenters *centers)
 }
 
 uint64_t
-km_new_arrangement(void)
+km_new_serial(void)
 {
 	static _Atomic uint64_t last;
 
 	return ++last;
 }
 
-/* The mean of some centres, leaving out any that lie far from the others. */
-static void
-choose_origin(const KmCenters *centers, double *origin)
+/*
+ * The mean of some centres, leaving out any that lie far from the others.  Returns a typical
+ * centre's cost to it, or 0 if it is not worth finding.
+ */
+static double
+find_middle(const KmCenters *centers, double *origin)
 {
 	int step = KM_CEIL_DIV(centers->k, ORIGIN_CENTERS);
 	int count = KM_CEIL_DIV(centers->k, step);
@@ -120,7 +125,7 @@ choose_origin(const KmCenters *centers, double *origin)
 		origin[i] = KM_CLAMP(c, KM_MIN(a, b), KM_MAX(a, b));
 	}
 	if (!centers->screen->is_tiled)
-		return;
+		return 0;
 	for (int j = 0; j < count; j++)
 		costs[j] = ranked[j] =
 			km_cost(KM_NORM_SQUARED, km_center(centers, j * step), origin, centers->dims);
@@ -132,23 +137,34 @@ choose_origin(const KmCenters *centers, double *origin)
 		if (costs[j] <= limit)
 			km_matrix()->add_scaled(origin, 1.0 / n_kept, km_center(centers, j * step),
 									centers->dims);
+	return limit / 16;
 }
 
-/* Brings the largest coordinate between 2^24 and 2^40, keeping the last unit if that does. */
+/*
+ * Keeps the origin while it lies among the centres, and the unit while the largest coordinate lies
+ * between 2^24 and 2^40, so that rows once rounded stay valid.
+ */
 static void
-choose_unit(const KmCenters *centers)
+choose_frame(const KmCenters *centers)
 {
 	KmScreen *screen = centers->screen;
-	double largest = km_exact_kernels()->largest_difference(centers->points, centers->k,
-															screen->origin, centers->dims);
+	double *middle = screen->origin + centers->dims;
+	double typical_cost = find_middle(centers, middle);
+	bool moves = screen->unit == 0 ||
+				 km_cost(KM_NORM_SQUARED, middle, screen->origin, centers->dims) > typical_cost / 2;
+	double largest;
 	int exponent;
 
-	if (largest * screen->unit >= 0x1p24 && largest * screen->unit < 0x1p40)
+	if (moves)
+		memcpy(screen->origin, middle, sizeof(double) * centers->dims);
+	largest = km_exact_kernels()->largest_difference(centers->points, centers->k, screen->origin,
+													 centers->dims);
+	if (!moves && largest * screen->unit >= 0x1p24 && largest * screen->unit < 0x1p40)
 		return;
 	(void) frexp(largest, &exponent);
 	/* A finer unit would tell apart costs that underflow to a tie in float64. */
 	screen->unit = ldexp(1, KM_MIN(32 - exponent, 400));
-	screen->arrangement = km_new_arrangement();
+	screen->frame = screen->arrangement = km_new_serial();
 }
 
 static void
@@ -177,8 +193,7 @@ km_centers_prepare(KmCenters *centers)
 	if (centers->k == 0)
 		return;
 	screen->n_slots = KM_ROUND_UP(centers->k, KM_TILE);
-	choose_origin(centers, screen->origin);
-	choose_unit(centers);
+	choose_frame(centers);
 	if (screen->exact_columns != NULL || screen->columns != NULL)
 		fill_columns(centers);
 	if (!screen->is_tiled)
@@ -188,9 +203,9 @@ km_centers_prepare(KmCenters *centers)
 		for (int slot = 0; slot < centers->k; slot++)
 			screen->center_at[slot] = screen->slot_of[slot] = slot;
 		screen->n_ordered = centers->k;
-		screen->arrangement = km_new_arrangement();
+		screen->arrangement = km_new_serial();
 	}
-	km_tile_kernels()->prepare(centers);
+	km_rounding_kernels()->prepare(centers);
 }
 
 void
@@ -224,13 +239,59 @@ km_normalize(double *point, int dims)
 	return norm > 0;
 }
 
+typedef struct TileScratch
+{
+	float *staging;
+	KmRounded *rounded;
+	int16_t *cells;
+	void *contests;
+	const double *points;
+	size_t dims;
+} TileScratch;
+
+static TileScratch
+carve_tile_scratch(KmCarver *carver, int dims, int n_rows)
+{
+	TileScratch scratch = {.dims = dims};
+
+	scratch.staging = km_carve(carver, km_staging_size(dims));
+	scratch.rounded = KM_CARVE(carver, KmRounded, n_rows);
+	scratch.cells = KM_CARVE(carver, int16_t, (size_t) n_rows * KM_ROUND_UP(dims, 32));
+	scratch.contests = km_carve(carver, km_tile_kernels()->scratch_size(n_rows));
+	return scratch;
+}
+
 size_t
 km_assign_scratch_size(const KmCenters *centers, int max_rows)
 {
-	if (centers->screen->is_tiled)
-		return 64 + km_tile_kernels()->scratch_size(centers->dims,
-													KM_MIN(max_rows, km_block_rows(centers->dims)));
-	return 64 + (sizeof(int32_t) + sizeof(float)) * KM_ROUND_UP(centers->capacity, KM_TILE);
+	KmCarver carver = {0};
+
+	if (!centers->screen->is_tiled)
+		return 64 + (sizeof(int32_t) + sizeof(float)) * KM_ROUND_UP(centers->capacity, KM_TILE);
+	(void) carve_tile_scratch(&carver, centers->dims, KM_MIN(max_rows, km_block_rows(centers->dims)));
+	return 64 + carver.used;
+}
+
+static const double *
+given_point(void *context, int row)
+{
+	const TileScratch *scratch = context;
+
+	return scratch->points + row * scratch->dims;
+}
+
+static void
+assign_by_tiles(const KmCenters *centers, const double *points, int n_rows, void *memory,
+				int32_t *nearest)
+{
+	KmCarver carver = {memory};
+	TileScratch scratch = carve_tile_scratch(&carver, centers->dims, n_rows);
+	KmRoundedRows rows = {n_rows, NULL, scratch.rounded, scratch.cells, given_point, &scratch};
+
+	scratch.points = points;
+	km_rounding_kernels()->round(centers->screen, points, n_rows, centers->dims, NULL,
+								 scratch.staging, scratch.rounded, scratch.cells);
+	km_tile_kernels()->assign(centers, &rows, scratch.contests, NULL, nearest);
 }
 
 static bool
@@ -257,8 +318,7 @@ km_assign(const KmCenters *centers, const double *points, int n_rows, void *scra
 		km_strip_kernels()->assign(centers, points, n_rows, km_align(scratch), nearest);
 	else
 		for (int row = 0, step = km_block_rows(centers->dims); row < n_rows; row += step)
-			km_tile_kernels()->assign(centers, points + row * dims, KM_MIN(step, n_rows - row),
-									  km_align(scratch), NULL, nearest + row, NULL);
+			assign_by_tiles(centers, points + row * dims, KM_MIN(step, n_rows - row), km_align(scratch), nearest + row);
 	if (cost != NULL)
 		km_exact_kernels()->own_costs(centers, points, n_rows, nearest, cost);
 }

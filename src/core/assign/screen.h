@@ -17,6 +17,19 @@
 #define KM_TILE 16
 #define KM_MOST_GROUPS 64
 
+/* A point longer than this, squared, is left to the plain path. */
+#define KM_MOST_SQUARE_NORM 0x1p110F
+/* Rounding needs room for this many floats, or for one point if that is more. */
+#define KM_STAGED_CELLS 2048
+
+/* What goes with a point's int16 cells. */
+typedef struct KmRounded
+{
+	float step; /* what a cell of 1 is worth */
+	float square_norm;
+	float relative_error; /* the norm of what rounding lost, over the point's */
+} KmRounded;
+
 typedef struct KmScreen
 {
 	void *memory;  /* the one allocation that holds the centres and all of this */
@@ -24,7 +37,8 @@ typedef struct KmScreen
 	int n_slots;   /* k, rounded up to whole tiles */
 	double *origin;
 	double unit;
-	uint64_t arrangement; /* changes with the unit or the order, which voids all bounds */
+	uint64_t frame; /* changes with those two, which voids all rounded rows */
+	uint64_t arrangement; /* changes with them and with the order, which voids all bounds */
 
 	double *exact_columns; /* dims x n_slots, up to KM_SHORT_DIMS; or NULL */
 
@@ -36,9 +50,12 @@ typedef struct KmScreen
 	int32_t *center_at; /* by slot */
 	int32_t *slot_of;
 	int32_t *tiles;
-	float *steps;         /* by slot: what one int16 step is worth */
-	float *square_norms;  /* by slot */
-	float relative_error; /* the most that rounding moved a centre, as a share of its norm */
+	/* The rest are by slot too. */
+	int16_t *cells;
+	KmRounded *rounded;
+	float *steps;
+	float *square_norms;
+	float relative_error; /* the largest */
 	float *staging;
 } KmScreen;
 
@@ -50,8 +67,7 @@ typedef struct KmBounds
 {
 	int n_groups;
 	int tiles_per_group;
-	int stride;          /* between rows of "lower": a multiple of 4 */
-	const int32_t *rows; /* for each point given, its row in the two arrays */
+	int stride; /* between rows of "lower": a multiple of 4 */
 	float *upper;
 	float *lower; /* readable for one tile's width past its end */
 } KmBounds;
@@ -74,16 +90,38 @@ typedef struct KmStripKernels
 				   int32_t *nearest);
 } KmStripKernels;
 
+typedef struct KmRoundingKernels
+{
+	/* Cells from one rounded point to the next. */
+	int (*stride)(int dims);
+	/* Point i goes to places[i] of the two arrays, or to i if "places" is NULL. */
+	void (*round)(const KmScreen *screen, const double *points, int n_points, int dims,
+				  const int32_t *places, float *staging, KmRounded *rounded, int16_t *cells);
+	/* Rounds the centres, and fills the tiles. */
+	void (*prepare)(const KmCenters *centers);
+} KmRoundingKernels;
+
+/* Some rows of a batch, rounded. */
+typedef struct KmRoundedRows
+{
+	int n_picks;
+	const int32_t *picks; /* the rows to assign; NULL for the first n_picks */
+	const KmRounded *rounded;
+	const int16_t *cells;
+	/* A row's float64 point, for close calls.  Valid until the next call. */
+	const double *(*point)(void *context, int row);
+	void *context;
+} KmRoundedRows;
+
 typedef struct KmTileKernels
 {
-	void (*prepare)(const KmCenters *centers);
-	size_t (*scratch_size)(int dims, int max_rows);
+	size_t (*scratch_size)(int max_rows);
 	/*
-	 * With bounds, "nearest" arrives holding each row's last centre, or -1 for a row that has no
-	 * bounds yet.  Groups that the bounds rule out are skipped, and the bounds are tightened.
+	 * "nearest" is by pick.  With bounds, it arrives holding each row's last centre, or -1 for a row
+	 * without bounds yet.  Groups that the bounds rule out are skipped, and the bounds are tightened.
 	 */
-	void (*assign)(const KmCenters *centers, const double *points, int n_rows, void *scratch,
-				   const KmBounds *bounds, int32_t *nearest, double *cost);
+	void (*assign)(const KmCenters *centers, const KmRoundedRows *rows, void *scratch,
+				   const KmBounds *bounds, int32_t *nearest);
 	/*
 	 * Widens the bounds of rows 0 to n_rows by how far centres and groups have moved, and sets
 	 * is_open for the rows whose centre they no longer prove.
@@ -94,7 +132,14 @@ typedef struct KmTileKernels
 
 KM_SIMD_DECLARE(KmExactKernels, km_exact_kernels);
 KM_SIMD_DECLARE(KmStripKernels, km_strip_kernels);
+KM_SIMD_DECLARE(KmRoundingKernels, km_rounding_kernels);
 KM_SIMD_DECLARE(KmTileKernels, km_tile_kernels);
+
+static inline size_t
+km_staging_size(int dims)
+{
+	return sizeof(float) * KM_MAX(KM_STAGED_CELLS, KM_ROUND_UP(dims, 32));
+}
 
 static inline bool
 km_can_screen(const KmCenters *centers)
@@ -103,7 +148,7 @@ km_can_screen(const KmCenters *centers)
 }
 
 /* A number that no screen has had. */
-extern uint64_t km_new_arrangement(void);
+extern uint64_t km_new_serial(void);
 
 /* Puts neighbouring centres in the same tiles, so that bounds rule out whole tiles. */
 extern void km_arrange_tiles(const KmCenters *centers);

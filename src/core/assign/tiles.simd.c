@@ -7,10 +7,10 @@
  * that of the row's best centre, float64 decides.  Bounds kept between passes skip whole groups of
  * tiles, as in Yinyang k-means (Ding and others, 2015).
  */
+#include <math.h>
 #include <string.h>
 
 #include "core/assign/cost.h"
-#include "core/assign/quantize.h"
 #include "core/base/threads.h"
 
 #define TILE_VECTORS (KM_TILE / FLOAT_LANES)
@@ -19,6 +19,7 @@
 #define ROUND_DOWN_FACTOR (1 - 0x1p-21F)
 /* Covers points that count as zero. */
 #define ABSOLUTE_ERROR 0x1p-54F
+#define PREFETCH_DISTANCE 4
 #define UNKNOWN (-1)
 
 /* One row's search for its nearest centre. */
@@ -31,7 +32,8 @@ typedef struct Contest
 	float low;    /* its cost lies between these, in narrow units */
 	float high;
 	double cost; /* or UNKNOWN, until it is needed */
-	const double *point;
+	int32_t row;
+	uint64_t groups; /* that it must try */
 	const int32_t *pairs;
 	float *lower; /* the row's bounds, or NULL */
 } Contest;
@@ -39,8 +41,6 @@ typedef struct Contest
 typedef struct Workspace
 {
 	Contest *contests;
-	int16_t *quantized;
-	float *staging;
 	int32_t *entrants; /* for each group, the rows that must try it */
 } Workspace;
 
@@ -48,62 +48,44 @@ typedef struct Round
 {
 	const KmCenters *centers;
 	const KmScreen *screen;
+	const KmRoundedRows *rows;
+	size_t stride;
 	int tiles_per_group;
 	int n_pairs;
 } Round;
 
-static void
-prepare(const KmCenters *centers)
-{
-	KmScreen *screen = centers->screen;
-	int n_pairs = KM_CEIL_DIV(centers->dims, 2);
-	int16_t *rounded = (int16_t *) (screen->staging + padded_dims(centers->dims));
-
-	screen->relative_error = 0;
-	for (int slot = 0; slot < screen->n_slots; slot++)
-	{
-		int32_t *lane =
-			screen->tiles + (size_t) (slot / KM_TILE) * n_pairs * KM_TILE + slot % KM_TILE;
-		Quantized center = {.square_norm = INFINITY};
-
-		if (slot < centers->k)
-			center = quantize(screen, km_center(centers, screen->center_at[slot]), centers->dims,
-							  screen->staging, rounded);
-		for (int pair = 0; pair < n_pairs; pair++)
-			memcpy(&lane[(size_t) pair * KM_TILE], &rounded[(size_t) 2 * pair], sizeof(int32_t));
-		screen->steps[slot] = center.step;
-		screen->square_norms[slot] = center.square_norm;
-		screen->relative_error = KM_MAX(screen->relative_error, center.relative_error);
-	}
-}
-
 static Workspace
-carve_workspace(KmCarver *carver, int dims, int max_rows)
+carve_workspace(KmCarver *carver, int max_rows)
 {
 	Workspace workspace;
 
 	workspace.contests = KM_CARVE(carver, Contest, max_rows);
-	workspace.quantized = KM_CARVE(carver, int16_t, (size_t) max_rows * padded_dims(dims));
-	workspace.staging = KM_CARVE(carver, float, padded_dims(dims));
 	workspace.entrants = KM_CARVE(carver, int32_t, (size_t) (max_rows + 16) * KM_MOST_GROUPS);
 	return workspace;
 }
 
 static size_t
-scratch_size(int dims, int max_rows)
+scratch_size(int max_rows)
 {
 	KmCarver carver = {0};
 
-	(void) carve_workspace(&carver, dims, max_rows);
+	(void) carve_workspace(&carver, max_rows);
 	return carver.used;
 }
 
 static double
-cost_to_slot(const Round *round, const Contest *contest, int slot)
+cost_to_slot(const Round *round, const double *point, int slot)
 {
-	return exact_cost(KM_NORM_SQUARED, contest->point,
+	return exact_cost(KM_NORM_SQUARED, point,
 					  km_center(round->centers, round->screen->center_at[slot]),
 					  round->centers->dims);
+}
+
+ALWAYS_INLINE float
+highest_cost(const Round *round, const Contest *contest, int slot, float low)
+{
+	return low + 2 * contest->error * (contest->square_norm + round->screen->square_norms[slot]) +
+		   2 * ABSOLUTE_ERROR;
 }
 
 ALWAYS_INLINE void
@@ -129,15 +111,16 @@ static void
 challenge(const Round *round, Contest *contest, int slot, float low)
 {
 	const KmScreen *screen = round->screen;
-	float high = low + 2 * contest->error * (contest->square_norm + screen->square_norms[slot]) +
-				 2 * ABSOLUTE_ERROR;
+	float high = highest_cost(round, contest, slot, low);
 	double cost = UNKNOWN;
 
 	if (high >= contest->low)
 	{
+		const double *point = round->rows->point(round->rows->context, contest->row);
+
 		if (contest->cost == UNKNOWN)
-			record_exact_cost(round, contest, cost_to_slot(round, contest, contest->slot));
-		cost = cost_to_slot(round, contest, slot);
+			record_exact_cost(round, contest, cost_to_slot(round, point, contest->slot));
+		cost = cost_to_slot(round, point, slot);
 		if (cost > contest->cost ||
 			(cost == contest->cost && screen->center_at[slot] > screen->center_at[contest->slot]))
 			return;
@@ -280,6 +263,9 @@ try_group(const Round *round, Contest *contests, const int32_t *entrants, int n_
 	int first = group * round->tiles_per_group;
 	int end = KM_MIN(first + round->tiles_per_group, round->screen->n_slots / KM_TILE);
 
+	/* The group's bounds are taken afresh, from every centre in it that the row does not keep. */
+	for (int i = 0; i < n_entrants && contests->lower != NULL; i++)
+		contests[entrants[i]].lower[group] = INFINITY;
 	for (int tile = first; tile < end; tile++)
 	{
 		int done = 0;
@@ -294,109 +280,118 @@ try_group(const Round *round, Contest *contests, const int32_t *entrants, int n_
 }
 
 /* Starts from the row's last centre, and returns the groups that its bounds leave open. */
-static uint64_t
+ALWAYS_INLINE uint64_t
 open_groups(const Round *round, Contest *contest, int32_t last_center, int n_groups)
 {
+	const KmScreen *screen = round->screen;
+	int slot = screen->slot_of[last_center];
+	const Ints *center = (const Ints *) (screen->cells + slot * round->stride);
+	Ints dots = {0};
+	int32_t dot = 0;
 	uint64_t groups = 0;
 	float reach;
 
-	contest->slot = round->screen->slot_of[last_center];
-	record_exact_cost(round, contest, cost_to_slot(round, contest, contest->slot));
+	for (size_t v = 0; v < round->stride / 2 / FLOAT_LANES; v++)
+		dots += pairs_dot(((const Ints *) contest->pairs)[v], center[v]);
+	for (int lane = 0; lane < FLOAT_LANES; lane++)
+		dot += dots[lane];
+	contest->slot = slot;
+	contest->low = (contest->square_norm + screen->square_norms[slot]) * (1 - contest->error) -
+				   ABSOLUTE_ERROR + (float) dot * screen->steps[slot] * contest->dot_factor;
+	contest->high = highest_cost(round, contest, slot, contest->low);
 	reach = sqrtf(contest->high) * ROUND_UP_FACTOR;
 	for (int group = 0; group < n_groups; group += FLOAT_LANES)
-		groups |= (uint64_t) mask_bits(*(const Floats *) (contest->lower + group) <= reach)
-				  << group;
+		groups |= (uint64_t) mask_bits(*(const Floats *) (contest->lower + group) <= reach) << group;
 	return groups;
 }
 
-/* Returns false for a row too far out to screen, which it settles by the plain path. */
-static bool
-enter_row(const Round *round, Contest *contest, float *staging, int16_t *rounded)
+/* Returns the groups that the row must try. */
+ALWAYS_INLINE uint64_t
+begin_contest(const Round *round, Contest *contest, int row, const KmBounds *bounds,
+			  const int32_t *last_center)
 {
-	const KmScreen *screen = round->screen;
-	int dims = round->centers->dims;
-	Quantized row = quantize(screen, contest->point, dims, staging, rounded);
+	const KmRounded *rounded = &round->rows->rounded[row];
+	/* For float32's own rounding, mostly in summing the norms. */
+	float float_error = ((float) round->n_pairs / 4 + 32) * 0x1p-23F;
 
-	if (row.square_norm > MOST_SQUARE_NORM)
+	*contest = (Contest){
+		.dot_factor = -2 * rounded->step,
+		.square_norm = rounded->square_norm,
+		.error = 1.01F * (rounded->relative_error + round->screen->relative_error) + float_error,
+		.slot = UNKNOWN,
+		.low = INFINITY,
+		.high = INFINITY,
+		.cost = UNKNOWN,
+		.row = row,
+		.pairs = (const int32_t *) (round->rows->cells + row * round->stride),
+		.lower = bounds != NULL ? bounds->lower + (size_t) row * bounds->stride : NULL};
+	if (rounded->square_norm > KM_MOST_SQUARE_NORM)
 	{
-		contest->slot =
-			screen->slot_of[km_exact_kernels()->nearest(round->centers, contest->point)];
-		contest->high = INFINITY;
-		contest->cost = UNKNOWN;
-		return false;
+		const double *point = round->rows->point(round->rows->context, row);
+
+		contest->slot = round->screen->slot_of[km_exact_kernels()->nearest(round->centers, point)];
+		if (bounds != NULL)
+			memset(contest->lower, 0, sizeof(float) * bounds->n_groups);
+		return 0;
 	}
-	contest->pairs = (const int32_t *) rounded;
-	contest->dot_factor = -2 * row.step;
-	contest->square_norm = row.square_norm;
-	/* The last term is for float32's own rounding, mostly in summing the norms. */
-	contest->error =
-		1.01F * (row.relative_error + screen->relative_error) + ((float) dims / 8 + 32) * 0x1p-23F;
-	return true;
+	if (bounds == NULL)
+		return 1;
+	return UINT64_MAX >> (64 - bounds->n_groups) &
+		   (*last_center == UNKNOWN ? UINT64_MAX
+									: open_groups(round, contest, *last_center, bounds->n_groups));
 }
 
 static void
-assign(const KmCenters *centers, const double *points, int n_rows, void *scratch,
-	   const KmBounds *bounds, int32_t *nearest, double *cost)
+assign(const KmCenters *centers, const KmRoundedRows *rows, void *scratch, const KmBounds *bounds,
+	   int32_t *nearest)
 {
-	int dims = centers->dims;
 	KmCarver carver = {scratch};
-	Workspace workspace = carve_workspace(&carver, dims, n_rows);
+	Workspace workspace = carve_workspace(&carver, rows->n_picks);
 	int n_groups = bounds != NULL ? bounds->n_groups : 1;
 	Round round = {.centers = centers,
 				   .screen = centers->screen,
+				   .rows = rows,
+				   .stride = km_rounding_kernels()->stride(centers->dims),
 				   .tiles_per_group = bounds != NULL ? bounds->tiles_per_group : centers->k,
-				   .n_pairs = KM_CEIL_DIV(dims, 2)};
+				   .n_pairs = KM_CEIL_DIV(centers->dims, 2)};
 	/* Lists a power of two apart would compete for the same cache lines. */
-	size_t list_stride = (size_t) n_rows + 16;
+	size_t list_stride = (size_t) rows->n_picks + 16;
 	int n_entrants[KM_MOST_GROUPS];
-	int16_t *rounded = workspace.quantized;
 
 	memset(n_entrants, 0, sizeof(int) * n_groups);
-	for (int row = 0; row < n_rows; row++)
+	for (int pick = 0; pick < rows->n_picks; pick++)
 	{
-		Contest *contest = &workspace.contests[row];
-		uint64_t groups = UINT64_MAX >> (64 - n_groups);
-		bool is_entered;
+		Contest *contest = &workspace.contests[pick];
 
-		*contest = (Contest){.slot = UNKNOWN,
-							 .low = INFINITY,
-							 .high = INFINITY,
-							 .point = points + (size_t) row * dims};
-		if (bounds != NULL)
-		{
-			contest->lower = bounds->lower + (size_t) bounds->rows[row] * bounds->stride;
-			if (nearest[row] != UNKNOWN)
-				groups &= open_groups(&round, contest, nearest[row], n_groups);
-		}
-		if (groups == 0)
-			continue;
-		is_entered = enter_row(&round, contest, workspace.staging, rounded);
-		rounded += padded_dims(dims);
-		for (; groups != 0; groups &= groups - 1)
-		{
-			int group = __builtin_ctzll(groups);
+		if (rows->picks != NULL && pick + PREFETCH_DISTANCE < rows->n_picks)
+			prefetch_row(rows->cells + rows->picks[pick + PREFETCH_DISTANCE] * round.stride,
+						 sizeof(int16_t) * round.stride);
+		contest->groups = begin_contest(&round, contest, rows->picks != NULL ? rows->picks[pick] : pick,
+										bounds, &nearest[pick]);
+	}
+	for (int pick = 0; pick < rows->n_picks; pick++)
+	{
+		uint64_t groups = workspace.contests[pick].groups;
 
-			if (bounds != NULL)
-				contest->lower[group] = INFINITY;
-			workspace.entrants[group * list_stride + n_entrants[group]] = row;
-			n_entrants[group] += is_entered;
+		/* With few groups, trying each is cheaper than a mispredicted loop. */
+		for (int group = 0; n_groups <= 8 ? group < n_groups : groups != 0; group++)
+		{
+			group = n_groups <= 8 ? group : __builtin_ctzll(groups);
+			workspace.entrants[group * list_stride + n_entrants[group]] = pick;
+			n_entrants[group] += (int) (groups >> group & 1);
+			groups &= ~((uint64_t) 1 << group);
 		}
-		if (!is_entered && bounds != NULL)
-			memset(contest->lower, 0, sizeof(float) * n_groups);
 	}
 	for (int group = 0; group < n_groups; group++)
 		try_group(&round, workspace.contests, workspace.entrants + group * list_stride,
 				  n_entrants[group], group);
-	for (int row = 0; row < n_rows; row++)
+	for (int pick = 0; pick < rows->n_picks; pick++)
 	{
-		const Contest *contest = &workspace.contests[row];
+		const Contest *contest = &workspace.contests[pick];
 
-		nearest[row] = centers->screen->center_at[contest->slot];
-		if (cost != NULL)
-			cost[row] = contest->cost != UNKNOWN ? contest->cost
-												 : cost_to_slot(&round, contest, contest->slot);
+		nearest[pick] = centers->screen->center_at[contest->slot];
 		if (bounds != NULL)
-			bounds->upper[bounds->rows[row]] = sqrtf(contest->high) * ROUND_UP_FACTOR;
+			bounds->upper[contest->row] = sqrtf(contest->high) * ROUND_UP_FACTOR;
 	}
 }
 
@@ -423,4 +418,4 @@ loosen(const KmBounds *bounds, int n_rows, const int32_t *nearest, const float *
 	}
 }
 
-const KmTileKernels KM_SIMD_NAME(km_tile_kernels) = {prepare, scratch_size, assign, loosen};
+const KmTileKernels KM_SIMD_NAME(km_tile_kernels) = {scratch_size, assign, loosen};

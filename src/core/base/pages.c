@@ -152,8 +152,9 @@ slab_with_room(KmPages *pages, size_t size)
 	return slab;
 }
 
-void
-km_pages_append(KmPages *pages, const void *data, size_t size)
+/* Returns the page's memory, or NULL if the data went to the file. */
+static char *
+add_page(KmPages *pages, const void *data, size_t size)
 {
 	Slab *slab = slab_with_room(pages, KM_ROUND_UP(size, 8));
 	Page page = {0};
@@ -167,12 +168,26 @@ km_pages_append(KmPages *pages, const void *data, size_t size)
 		page.memory = slab->bytes + slab->used;
 		slab->used += KM_ROUND_UP(size, 8);
 		slab->n_pages++;
-		if (data == NULL)
-			memset(page.memory, 0, size);
-		else
-			memcpy(page.memory, data, size);
 	}
 	pages->pages[pages->n_pages++] = page;
+	return page.memory;
+}
+
+void
+km_pages_append(KmPages *pages, const void *data, size_t size)
+{
+	char *memory = add_page(pages, data, size);
+
+	if (memory != NULL && data != NULL)
+		memcpy(memory, data, size);
+	else if (memory != NULL)
+		memset(memory, 0, size);
+}
+
+void
+km_pages_reserve(KmPages *pages, size_t size)
+{
+	(void) add_page(pages, NULL, size);
 }
 
 static bool

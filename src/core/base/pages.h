@@ -15,6 +15,8 @@ extern void km_pages_free(KmPages *pages);
 
 /* Adds a page that holds a copy of "data", or zeros if that is NULL. */
 extern void km_pages_append(KmPages *pages, const void *data, size_t size);
+/* Adds a page that will be written before it is read, which spares touching its memory now. */
+extern void km_pages_reserve(KmPages *pages, size_t size);
 
 /*
  * Returns "size" bytes from "offset" within a page: in place if it is in memory, or else read into

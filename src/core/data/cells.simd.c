@@ -94,28 +94,41 @@ convert(const void *cells, KmCellType type, size_t count, void *out, KmCellType 
 }
 
 ALWAYS_INLINE void
-scale_from(const void *restrict cells, KmCellType type, size_t count, const double *restrict shift,
-		   const double *restrict factor, size_t period, double *restrict out)
+widen_from(const char *cells, KmCellType type, const KmWidening *widening, double *restrict out)
 {
-	for (size_t start = 0; start < count; start += period)
-	{
-		size_t length = KM_MIN(period, count - start);
+	const double *restrict shifts = widening->shifts;
+	const double *restrict factors = widening->factors;
+	const int32_t *picks = widening->picks;
+	size_t count = widening->run_length;
+	size_t size = count * km_cell_size(type);
 
-		for (size_t i = 0; i < length; i++)
-			out[start + i] = (cell_at(cells, type, start + i) - shift[i]) * factor[i];
+	for (int run = 0; run < widening->n_runs; run++, out += count)
+	{
+		const char *from = cells + (picks == NULL ? 0 : picks[run] * size);
+
+		if (run + 2 < widening->n_runs)
+			prefetch_row(cells + picks[run + 2] * size, size);
+		if (shifts == NULL)
+			convert_from(from, type, count, out, KM_CELL_DOUBLE);
+		for (size_t start = 0; shifts != NULL && start < count; start += widening->period)
+		{
+			size_t length = KM_MIN(widening->period, count - start);
+
+			for (size_t i = 0; i < length; i++)
+				out[start + i] = (cell_at(from, type, start + i) - shifts[i]) * factors[i];
+		}
 	}
 }
 
 static void
-scale(const void *cells, KmCellType type, size_t count, const double *shift, const double *factor,
-	  size_t period, double *out)
+widen(const void *cells, KmCellType type, const KmWidening *widening, double *out)
 {
 	if (type == KM_CELL_BYTE)
-		scale_from(cells, KM_CELL_BYTE, count, shift, factor, period, out);
+		widen_from(cells, KM_CELL_BYTE, widening, out);
 	else if (type == KM_CELL_FLOAT)
-		scale_from(cells, KM_CELL_FLOAT, count, shift, factor, period, out);
+		widen_from(cells, KM_CELL_FLOAT, widening, out);
 	else
-		scale_from(cells, KM_CELL_DOUBLE, count, shift, factor, period, out);
+		widen_from(cells, KM_CELL_DOUBLE, widening, out);
 }
 
-const KmCellKernels KM_SIMD_NAME(km_cell_kernels) = {narrowest, convert, scale};
+const KmCellKernels KM_SIMD_NAME(km_cell_kernels) = {narrowest, convert, widen};

@@ -139,7 +139,7 @@ km_carve_reader(KmCarver *carver, const KmRows *rows)
 
 	reader.weights = KM_CARVE(carver, double, rows->batch_rows);
 	reader.points = KM_CARVE(carver, double, (size_t) rows->batch_rows * rows->dims);
-	reader.cells = KM_CARVE(carver, double, raw_cells);
+	reader.buffer = KM_CARVE(carver, double, raw_cells);
 	reader.raw = KM_CARVE(carver, double, raw_cells);
 	if (shape_of(rows) >= KM_SPACE_GENERAL)
 		reader.space_scratch =
@@ -148,11 +148,12 @@ km_carve_reader(KmCarver *carver, const KmRows *rows)
 }
 
 KmBatch
-km_begin_batch(const KmRows *rows, const KmReader *reader, int64_t index)
+km_begin_batch(const KmRows *rows, KmReader *reader, int64_t index)
 {
 	KmBatch batch = {.index = index, .first_row = index * rows->batch_rows, .weights = rows->ones};
 
 	batch.n_rows = (int) KM_MIN(rows->batch_rows, rows->n_rows - batch.first_row);
+	reader->cells = NULL;
 	if (rows->store->is_weighted)
 		batch.weights =
 			km_store_weights(rows->store, batch.first_row, batch.n_rows, reader->weights);
@@ -161,36 +162,27 @@ km_begin_batch(const KmRows *rows, const KmReader *reader, int64_t index)
 
 /* Widens rows to float64, through the space as well if "scales". */
 static const double *
-widen(const KmRows *rows, const KmReader *reader, const KmBatch *batch, const int32_t *picks,
+widen(const KmRows *rows, KmReader *reader, const KmBatch *batch, const int32_t *picks,
 	  int n_picks, bool scales, double *out)
 {
-	const KmCellKernels *kernels = km_cell_kernels();
-	size_t width = rows->store->width;
-	int first = picks == NULL ? 0 : picks[0];
-	int span = picks == NULL ? batch->n_rows : picks[n_picks - 1] + 1 - first;
-	bool is_dense = picks == NULL || span == n_picks;
-	size_t run_cells = is_dense ? span * width : width;
-	KmCellType type;
-	const char *cells =
-		km_store_cells(rows->store, batch->first_row + first, span, reader->cells, &type);
+	KmWidening widening = {.picks = picks,
+						   .n_runs = picks == NULL ? 1 : n_picks,
+						   .run_length = (size_t) rows->store->width * (picks == NULL ? batch->n_rows : 1),
+						   .shifts = scales ? rows->shifts : NULL,
+						   .factors = rows->factors,
+						   .period = rows->period};
 
-	if (is_dense && !scales && type == KM_CELL_DOUBLE)
-		return (const double *) cells;
-	for (int run = 0; run < (is_dense ? 1 : n_picks); run++)
-	{
-		const char *from = cells + (is_dense ? 0 : picks[run] - first) * width * km_cell_size(type);
-
-		if (scales)
-			kernels->scale(from, type, run_cells, rows->shifts, rows->factors, rows->period,
-						   out + run * width);
-		else
-			kernels->convert(from, type, run_cells, out + run * width, KM_CELL_DOUBLE);
-	}
+	if (reader->cells == NULL)
+		reader->cells = km_store_cells(rows->store, batch->first_row, batch->n_rows, reader->buffer,
+									   &reader->cell_type);
+	if (picks == NULL && !scales && reader->cell_type == KM_CELL_DOUBLE)
+		return (const double *) reader->cells;
+	km_cell_kernels()->widen(reader->cells, reader->cell_type, &widening, out);
 	return out;
 }
 
 const double *
-km_read_points(const KmRows *rows, const KmReader *reader, const KmBatch *batch,
+km_read_points(const KmRows *rows, KmReader *reader, const KmBatch *batch,
 			   const int32_t *picks, int n_picks)
 {
 	KmSpaceShape shape = shape_of(rows);

@@ -71,7 +71,9 @@ extern void km_scan(const KmRows *rows, const KmScan *scan);
 /* The parts of km_scan, for a task that needs only some rows of its batch. */
 typedef struct KmReader
 {
-	void *cells;
+	void *buffer;
+	const char *cells; /* of the batch, once read */
+	KmCellType cell_type;
 	double *weights;
 	double *raw;
 	double *points;
@@ -80,9 +82,9 @@ typedef struct KmReader
 
 extern KmReader km_carve_reader(KmCarver *carver, const KmRows *rows);
 /* Fills in all but the points. */
-extern KmBatch km_begin_batch(const KmRows *rows, const KmReader *reader, int64_t index);
-/* The points of the batch's rows that "picks" lists in ascending order, or of all if it is NULL. */
-extern const double *km_read_points(const KmRows *rows, const KmReader *reader,
+extern KmBatch km_begin_batch(const KmRows *rows, KmReader *reader, int64_t index);
+/* The points of the batch's rows that "picks" lists, or of all if it is NULL. */
+extern const double *km_read_points(const KmRows *rows, KmReader *reader,
 									const KmBatch *batch, const int32_t *picks, int n_picks);
 
 /* Rough arithmetic per row in assigning it, for KmJob. */

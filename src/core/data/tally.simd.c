@@ -5,13 +5,25 @@
 #include "core/assign/cost.h"
 #include "core/base/threads.h"
 
+/* Fixed widths, so that the sums have equal bits on every processor. */
+typedef double Four __attribute__((vector_size(32), aligned(1), may_alias));
+typedef double Two __attribute__((vector_size(16), aligned(1), may_alias));
+
+/* An entry's first values.  The cost is kept in parts, which spares adding them up for each row. */
 enum
 {
-	ENTRY_SIZE,
+	ENTRY_COST = 0,
+	ENTRY_SIZE = 4,
 	ENTRY_WEIGHT,
-	ENTRY_COST,
-	N_ENTRY_TOTALS = 4
+	ENTRY_MORE_COST,
+	ENTRY_PULL = 8 /* an odd last dimension has its part of the cost after it */
 };
+
+ALWAYS_INLINE size_t
+entry_length(int dims)
+{
+	return ENTRY_PULL + KM_ROUND_UP((size_t) dims, 4);
+}
 
 static KmTally *
 carve_tally(KmCarver *carver, const KmCenters *centers, int max_adds)
@@ -22,7 +34,7 @@ carve_tally(KmCarver *carver, const KmCenters *centers, int max_adds)
 
 	tally.entry_of = KM_CARVE(carver, int32_t, centers->k);
 	tally.center_of = KM_CARVE(carver, int32_t, max_entries);
-	tally.entries = KM_CARVE(carver, double, max_entries *(centers->dims + N_ENTRY_TOTALS));
+	tally.entries = KM_CARVE(carver, double, max_entries *entry_length(centers->dims));
 	if (place != NULL)
 		*place = tally;
 	return place;
@@ -47,7 +59,7 @@ begin(void *buffer, const KmCenters *centers, int max_adds)
 	return tally;
 }
 
-static int32_t
+static void
 new_entry(KmTally *tally, int32_t center, size_t stride)
 {
 	int32_t entry = tally->n_entries++;
@@ -55,44 +67,72 @@ new_entry(KmTally *tally, int32_t center, size_t stride)
 	tally->entry_of[center] = entry;
 	tally->center_of[entry] = center;
 	memset(tally->entries + entry * stride, 0, sizeof(double) * stride);
-	return entry;
+}
+
+ALWAYS_INLINE void
+add_row(double *entry, const double *point, const double *center, double weight, int dims)
+{
+	double *pull = entry + ENTRY_PULL;
+	Four costs[2] = {{0}};
+	int i = 0;
+
+	for (; i + 8 <= dims; i += 8)
+	{
+		UNROLL for (int half = 0; half < 2; half++)
+		{
+			Four difference = ((const Four *) (point + i))[half] - ((const Four *) (center + i))[half];
+
+			((Four *) (pull + i))[half] += weight * difference;
+			costs[half] += weight * difference * difference;
+		}
+	}
+	if (i + 4 <= dims)
+	{
+		Four difference = *(const Four *) (point + i) - *(const Four *) (center + i);
+
+		*(Four *) (pull + i) += weight * difference;
+		costs[0] += weight * difference * difference;
+		i += 4;
+	}
+	if (dims >= 4)
+		*(Four *) (entry + ENTRY_COST) += costs[0] + costs[1];
+	if (i + 2 <= dims)
+	{
+		Two difference = *(const Two *) (point + i) - *(const Two *) (center + i);
+
+		*(Two *) (pull + i) += weight * difference;
+		*(Two *) (entry + ENTRY_MORE_COST) += weight * difference * difference;
+		i += 2;
+	}
+	if (i < dims)
+	{
+		double difference = point[i] - center[i];
+
+		*(Two *) (pull + i) += weight * difference * (Two){1, difference};
+	}
 }
 
 ALWAYS_INLINE void
 add_rows(KmTally *tally, const KmCenters *centers, const double *points, const double *weights,
 		 const int32_t *nearest, int n_rows, double sign, int dims)
 {
-	size_t stride = (size_t) dims + N_ENTRY_TOTALS;
 	const int32_t *entry_of = tally->entry_of;
 	const double *center_points = centers->points;
 	double *entries = tally->entries;
 
 	for (size_t row = 0; row < (size_t) n_rows; row++)
 	{
-		const double *restrict point = points + row * dims;
-		const double *restrict center;
-		double *restrict sums;
-		double weight = sign * weights[row];
-		double cost;
-		int32_t entry;
+		int32_t center = nearest[row];
+		Two counts = (Two){1, weights[row]} * sign;
+		double *entry;
 
-		if (nearest[row] < 0)
+		if (center < 0)
 			continue;
-		entry = entry_of[nearest[row]];
-		if (__builtin_expect(entry < 0, false))
-			entry = new_entry(tally, nearest[row], stride);
-		center = center_points + (size_t) nearest[row] * dims;
-		sums = entries + entry * stride;
-		cost = exact_cost(KM_NORM_SQUARED, point, center, dims);
-		if (centers->norm != KM_NORM_SQUARED)
-			cost = km_cost(centers->norm, point, center, dims);
-		for (int i = 0; i < dims; i++)
-		{
-			sums[i] += weight * (point[i] - center[i]);
-		}
-		sums[dims + ENTRY_SIZE] += sign;
-		sums[dims + ENTRY_WEIGHT] += weight;
-		sums[dims + ENTRY_COST] += weight * cost;
+		if (__builtin_expect(entry_of[center] < 0, false))
+			new_entry(tally, center, entry_length(dims));
+		entry = entries + entry_of[center] * entry_length(dims);
+		add_row(entry, points + row * dims, center_points + (size_t) center * dims, counts[1], dims);
+		*(Two *) (entry + ENTRY_SIZE) += counts;
 	}
 }
 
@@ -111,15 +151,19 @@ merge(KmStats *stats, const KmTally *tally)
 
 	for (size_t entry = 0; entry < (size_t) tally->n_entries; entry++)
 	{
-		const double *restrict sums = tally->entries + entry * (dims + N_ENTRY_TOTALS);
+		const double *restrict sums = tally->entries + entry * entry_length(dims);
 		int32_t center = tally->center_of[entry];
 		double *restrict pull = km_pull(stats, center);
+		double cost = sums[ENTRY_MORE_COST] + sums[ENTRY_MORE_COST + 1] +
+					  (dims % 2 == 1 ? sums[ENTRY_PULL + dims] : 0);
 
 		for (int i = 0; i < dims; i++)
-			pull[i] += sums[i];
-		stats->size[center] += (int64_t) sums[dims + ENTRY_SIZE];
-		stats->weight[center] += sums[dims + ENTRY_WEIGHT];
-		stats->cost[center] += sums[dims + ENTRY_COST];
+			pull[i] += sums[ENTRY_PULL + i];
+		for (int i = 0; i < 4; i++)
+			cost += sums[ENTRY_COST + i];
+		stats->size[center] += (int64_t) sums[ENTRY_SIZE];
+		stats->weight[center] += sums[ENTRY_WEIGHT];
+		stats->cost[center] += cost;
 	}
 }
 

@@ -18,9 +18,12 @@ struct KmTracker
 	int bound_stride;
 	KmPages *pages; /* for each batch: its rows' centres, upper bounds and lower bounds */
 	size_t page_size;
+	KmPages *rounded_pages; /* its rounded rows; NULL if memory is too short to keep them */
+	size_t rounded_size;
 
 	/* As of the last pass. */
 	double *positions;
+	uint64_t frame;
 	uint64_t arrangement;
 	KmStats *stats;
 	double *peak_cost;
@@ -31,25 +34,35 @@ struct KmTracker
 	const KmScan *scan; /* or NULL */
 	bool has_labels;
 	bool has_bounds;
+	bool has_rounded;
+	bool recounts_any;
 	bool *recounts; /* by centre: its sums start from zero */
 	float *drift;
 	float group_drift[KM_MOST_GROUPS];
 	KmBounds shape;
 };
 
-typedef struct Scratch
+/* One task's view of its batch. */
+typedef struct Task
 {
+	const KmTracker *tracker;
+	KmBatch batch;
 	KmReader reader;
-	void *page;
-	bool *is_open;
+	int32_t *labels;
 	int32_t *picks;
-	int32_t *nearest;
-	int32_t *tallied;
+	int32_t *nearest; /* by pick */
+
+	void *page_buffer;
+	void *rounded_buffer;
+	bool *is_open;
+	int32_t *entering;
+	int32_t *leaving;
 	double *weights;
 	double *cost;
-	void *assign;
+	float *staging;
+	void *contests;
 	void *callers;
-} Scratch;
+} Task;
 
 bool
 km_tracking_pays(const KmCenters *centers)
@@ -68,6 +81,16 @@ choose_bound_stride(const KmRows *rows, int capacity)
 	return (int) KM_MIN(KM_ROUND_UP(useful, 4), KM_MAX(affordable - 2, rows->dims / 8 + 4) / 4 * 4);
 }
 
+static KmPages *
+reserve_pages(const KmRows *rows, size_t size)
+{
+	KmPages *pages = km_pages_create(rows->env);
+
+	for (int64_t batch = 0; batch < rows->n_batches; batch++)
+		km_pages_reserve(pages, size);
+	return pages;
+}
+
 KmTracker *
 km_tracker_create(const KmRows *rows, int capacity)
 {
@@ -79,12 +102,10 @@ km_tracker_create(const KmRows *rows, int capacity)
 	tracker->bound_stride = choose_bound_stride(rows, capacity);
 	tracker->page_size =
 		sizeof(float) * ((size_t) rows->batch_rows * (2 + tracker->bound_stride) + KM_TILE);
-	tracker->pages = km_pages_create(env);
-	for (int64_t batch = 0; batch < rows->n_batches; batch++)
-	{
-		km_pages_append(tracker->pages, NULL, tracker->page_size);
-		km_attend(env);
-	}
+	tracker->pages = reserve_pages(rows, tracker->page_size);
+	tracker->rounded_size = rows->batch_rows * (sizeof(KmRounded) + sizeof(int16_t) * km_rounding_kernels()->stride(rows->dims));
+	if ((tracker->page_size + tracker->rounded_size) * rows->n_batches <= env->memory_budget * 2 / 3)
+		tracker->rounded_pages = reserve_pages(rows, tracker->rounded_size);
 	tracker->positions = KM_NEW(env, double, (size_t) capacity * rows->dims);
 	tracker->stats = km_stats_create(env, capacity, rows->dims);
 	tracker->peak_cost = KM_NEW(env, double, capacity);
@@ -100,6 +121,8 @@ km_tracker_free(KmTracker *tracker)
 	KmEnv *env = tracker->rows->env;
 
 	km_pages_free(tracker->pages);
+	if (tracker->rounded_pages != NULL)
+		km_pages_free(tracker->rounded_pages);
 	km_stats_free(tracker->stats);
 	km_free(env, tracker->positions);
 	km_free(env, tracker->peak_cost);
@@ -164,7 +187,7 @@ start_recount(KmTracker *tracker, int index)
 	stats->weight[index] = stats->cost[index] = 0;
 	memset(km_pull(stats, index), 0, sizeof(double) * stats->dims);
 	tracker->peak_cost[index] = tracker->peak_weight[index] = 0;
-	tracker->recounts[index] = true;
+	tracker->recounts[index] = tracker->recounts_any = true;
 }
 
 static void
@@ -182,6 +205,8 @@ begin_sweep(KmTracker *tracker, const KmCenters *centers)
 	if (!tracker->has_bounds)
 		km_arrange_tiles(centers);
 	tracker->arrangement = centers->screen->arrangement;
+	tracker->has_rounded = tracker->rounded_pages != NULL && tracker->frame == centers->screen->frame;
+	tracker->frame = centers->screen->frame;
 
 	if (tracker->has_labels)
 	{
@@ -194,82 +219,167 @@ begin_sweep(KmTracker *tracker, const KmCenters *centers)
 		start_recount(tracker, j);
 }
 
-static Scratch
-carve_scratch(KmCarver *carver, const KmTracker *tracker)
+static Task
+carve_task(KmCarver *carver, const KmTracker *tracker)
 {
 	int n_rows = tracker->rows->batch_rows;
-	Scratch scratch;
+	Task task = {.tracker = tracker};
 
-	scratch.page = km_carve(carver, tracker->page_size);
-	scratch.is_open = KM_CARVE(carver, bool, n_rows);
-	scratch.picks = KM_CARVE(carver, int32_t, n_rows);
-	scratch.nearest = KM_CARVE(carver, int32_t, n_rows);
-	scratch.tallied = KM_CARVE(carver, int32_t, n_rows);
-	scratch.weights = KM_CARVE(carver, double, n_rows);
-	scratch.cost = KM_CARVE(carver, double, n_rows);
-	scratch.assign = km_carve(carver, km_assign_scratch_size(tracker->centers, n_rows));
-	scratch.reader = km_carve_reader(carver, tracker->rows);
-	scratch.callers = km_carve(carver, tracker->scan == NULL ? 0 : tracker->scan->scratch_size);
-	return scratch;
+	task.picks = KM_CARVE(carver, int32_t, n_rows);
+	task.nearest = KM_CARVE(carver, int32_t, n_rows);
+	task.page_buffer = km_carve(carver, tracker->page_size);
+	task.rounded_buffer = km_carve(carver, tracker->rounded_size);
+	task.is_open = KM_CARVE(carver, bool, n_rows);
+	task.entering = KM_CARVE(carver, int32_t, n_rows);
+	task.leaving = KM_CARVE(carver, int32_t, n_rows);
+	task.weights = KM_CARVE(carver, double, n_rows);
+	task.cost = KM_CARVE(carver, double, n_rows);
+	task.staging = km_carve(carver, km_staging_size(tracker->rows->dims));
+	task.contests = km_carve(carver, km_tile_kernels()->scratch_size(n_rows));
+	task.reader = km_carve_reader(carver, tracker->rows);
+	task.callers = km_carve(carver, tracker->scan == NULL ? 0 : tracker->scan->scratch_size);
+	return task;
 }
 
-/* Lists the rows that must be read, each with its last centre if its bounds hold. */
-static int
-pick_rows(const KmTracker *tracker, const Scratch *scratch, const KmBounds *bounds,
-		  const int32_t *labels, int n_rows)
+static const double *
+read_points(Task *task, const int32_t *picks, int count)
 {
+	return km_read_points(task->tracker->rows, &task->reader, &task->batch, picks, count);
+}
+
+static const double *
+read_point(void *context, int row)
+{
+	int32_t pick = row;
+
+	return read_points(context, &pick, 1);
+}
+
+/* Points are widened a few at a time, so that they are used while in the first cache. */
+static int
+points_per_read(const KmTracker *tracker)
+{
+	return KM_MAX(KM_STAGED_CELLS / tracker->rows->dims, 1);
+}
+
+/* Lists the rows whose centre may have changed, each with its last one if it has bounds. */
+static int
+pick_open_rows(const Task *task, const KmBounds *bounds)
+{
+	const KmTracker *tracker = task->tracker;
+	int n_rows = task->batch.n_rows;
 	int n_picks = 0;
 
 	if (!tracker->has_bounds)
 	{
 		/* The padding of each row's bounds must never look open. */
-		for (size_t i = 0; i < (size_t) n_rows * bounds->stride; i++)
+		for (size_t i = 0; i < (size_t) n_rows * bounds->stride + KM_TILE; i++)
 			bounds->lower[i] = INFINITY;
 		for (int row = 0; row < n_rows; row++)
 		{
-			scratch->picks[row] = row;
-			scratch->nearest[row] = -1;
+			task->picks[row] = row;
+			task->nearest[row] = -1;
 		}
 		return n_rows;
 	}
-	km_tile_kernels()->loosen(bounds, n_rows, labels, tracker->drift, tracker->group_drift,
-							  scratch->is_open);
+	km_tile_kernels()->loosen(bounds, n_rows, task->labels, tracker->drift, tracker->group_drift,
+							  task->is_open);
 	for (int row = 0; row < n_rows; row++)
 	{
-		scratch->picks[n_picks] = row;
-		scratch->nearest[n_picks] = labels[row];
-		n_picks += scratch->is_open[row] | tracker->recounts[labels[row]] | (tracker->scan != NULL);
+		task->picks[n_picks] = row;
+		task->nearest[n_picks] = task->labels[row];
+		n_picks += task->is_open[row] | (tracker->recounts_any && tracker->recounts[task->labels[row]]);
 	}
 	return n_picks;
 }
 
 static void
-tally_moves(const KmTracker *tracker, const Scratch *scratch, const KmBatch *batch, int n_picks,
-			int32_t *labels, KmTally *tally)
+assign_picks(Task *task, int n_picks, const KmBounds *bounds)
 {
-	const KmTallyKernels *kernels = km_tally_kernels();
+	const KmTracker *tracker = task->tracker;
+	const KmPages *pages = tracker->rounded_pages;
+	int16_t *cells = pages == NULL ? task->rounded_buffer
+								   : km_pages_read(pages, task->batch.index, 0, tracker->rounded_size,
+												   task->rounded_buffer);
+	KmRounded *rounded =
+		(KmRounded *) ((char *) cells + tracker->rounded_size) - tracker->rows->batch_rows;
+	KmRoundedRows rows = {n_picks, task->picks, rounded, cells, read_point, task};
+	int step = points_per_read(tracker);
+
+	for (int done = 0; !tracker->has_rounded && done < n_picks; done += step)
+	{
+		int count = KM_MIN(step, n_picks - done);
+
+		km_rounding_kernels()->round(tracker->centers->screen,
+									 read_points(task, task->picks + done, count), count,
+									 tracker->rows->dims, task->picks + done, task->staging, rounded,
+									 cells);
+	}
+	if (pages != NULL && !tracker->has_rounded)
+		km_pages_write(pages, task->batch.index, 0, tracker->rounded_size, cells);
+	km_tile_kernels()->assign(tracker->centers, &rows, task->contests, bounds, task->nearest);
+}
+
+/* Keeps the picks that change some cluster's sums, and records the new labels. */
+static int
+pick_moved_rows(const Task *task, int n_picks)
+{
+	const KmTracker *tracker = task->tracker;
+	int n_moved = 0;
 
 	for (int i = 0; i < n_picks; i++)
 	{
-		int32_t before = labels[scratch->picks[i]];
-		bool leaves =
-			tracker->has_labels && before != scratch->nearest[i] && !tracker->recounts[before];
+		int32_t row = task->picks[i];
+		int32_t now = task->nearest[i];
+		int32_t before = tracker->has_labels ? task->labels[row] : now;
 
-		scratch->weights[i] = batch->weights[scratch->picks[i]];
-		scratch->tallied[i] = leaves ? before : -1;
+		if (before == now && !tracker->recounts[now])
+			continue;
+		task->labels[row] = now;
+		task->picks[n_moved] = row;
+		task->weights[n_moved] = task->batch.weights[row];
+		task->entering[n_moved] = now;
+		task->leaving[n_moved++] = tracker->recounts[before] ? -1 : before;
 	}
-	kernels->add(tally, tracker->centers, batch->points, scratch->weights, scratch->tallied,
-				 n_picks, -1);
-	for (int i = 0; i < n_picks; i++)
+	return n_moved;
+}
+
+static void
+tally_moves(Task *task, int n_moved, KmTally *tally)
+{
+	const KmCenters *centers = task->tracker->centers;
+	int step = points_per_read(task->tracker);
+
+	for (int done = 0; done < n_moved; done += step)
 	{
-		int32_t *label = &labels[scratch->picks[i]];
-		int32_t now = scratch->nearest[i];
+		int count = KM_MIN(step, n_moved - done);
+		const double *points = read_points(task, task->picks + done, count);
 
-		scratch->tallied[i] = *label != now || tracker->recounts[now] ? now : -1;
-		*label = now;
+		km_tally_kernels()->add(tally, centers, points, task->weights + done, task->leaving + done,
+								count, -1);
+		km_tally_kernels()->add(tally, centers, points, task->weights + done, task->entering + done,
+								count, 1);
 	}
-	kernels->add(tally, tracker->centers, batch->points, scratch->weights, scratch->tallied,
-				 n_picks, 1);
+}
+
+static void
+map_scan(Task *task, void *partial)
+{
+	const KmScan *scan = task->tracker->scan;
+	int step = points_per_read(task->tracker);
+
+	for (int row = 0; row < task->batch.n_rows; row++)
+		task->picks[row] = row;
+	for (int done = 0; done < task->batch.n_rows; done += step)
+	{
+		int count = KM_MIN(step, task->batch.n_rows - done);
+
+		km_exact_kernels()->own_costs(scan->centers, read_points(task, task->picks + done, count),
+									  count, task->labels + done, task->cost + done);
+	}
+	task->batch.nearest = task->labels;
+	task->batch.cost = task->cost;
+	scan->map(scan->context, &task->batch, task->callers, partial);
 }
 
 static size_t
@@ -282,34 +392,23 @@ static void
 sweep_batch(void *context, int64_t index, void *memory, void *partial)
 {
 	const KmTracker *tracker = context;
-	const KmRows *rows = tracker->rows;
-	const KmCenters *centers = tracker->centers;
+	int batch_rows = tracker->rows->batch_rows;
 	KmCarver carver = {memory};
-	Scratch scratch = carve_scratch(&carver, tracker);
-	KmBatch batch = km_begin_batch(rows, &scratch.reader, index);
-	KmTally *tally = km_tally_kernels()->begin(partial, centers, 2 * rows->batch_rows);
-	int32_t *labels = km_pages_read(tracker->pages, index, 0, tracker->page_size, scratch.page);
+	Task task = carve_task(&carver, tracker);
 	KmBounds bounds = tracker->shape;
 	int n_picks;
 
-	bounds.rows = scratch.picks;
-	bounds.upper = (float *) labels + rows->batch_rows;
-	bounds.lower = bounds.upper + rows->batch_rows;
-	n_picks = pick_rows(tracker, &scratch, &bounds, labels, batch.n_rows);
-	if (n_picks > 0)
-	{
-		batch.points = km_read_points(rows, &scratch.reader, &batch, scratch.picks, n_picks);
-		km_tile_kernels()->assign(centers, batch.points, n_picks, scratch.assign, &bounds,
-								  scratch.nearest, tracker->scan == NULL ? NULL : scratch.cost);
-		tally_moves(tracker, &scratch, &batch, n_picks, labels, tally);
-	}
-	km_pages_write(tracker->pages, index, 0, tracker->page_size, labels);
-	if (tracker->scan == NULL)
-		return;
-	batch.nearest = scratch.nearest;
-	batch.cost = scratch.cost;
-	tracker->scan->map(tracker->scan->context, &batch, scratch.callers,
-					   (char *) partial + tally_size(tracker));
+	task.batch = km_begin_batch(tracker->rows, &task.reader, index);
+	task.labels = km_pages_read(tracker->pages, index, 0, tracker->page_size, task.page_buffer);
+	bounds.upper = (float *) task.labels + batch_rows;
+	bounds.lower = bounds.upper + batch_rows;
+	n_picks = pick_open_rows(&task, &bounds);
+	assign_picks(&task, n_picks, &bounds);
+	tally_moves(&task, pick_moved_rows(&task, n_picks),
+				km_tally_kernels()->begin(partial, tracker->centers, 2 * batch_rows));
+	km_pages_write(tracker->pages, index, 0, tracker->page_size, task.labels);
+	if (tracker->scan != NULL)
+		map_scan(&task, (char *) partial + tally_size(tracker));
 }
 
 static void
@@ -327,8 +426,8 @@ static bool
 end_sweep(KmTracker *tracker)
 {
 	KmStats *stats = tracker->stats;
-	bool recounts_any = false;
 
+	tracker->recounts_any = false;
 	for (int j = 0; j < stats->k; j++)
 	{
 		tracker->recounts[j] = false;
@@ -336,12 +435,9 @@ end_sweep(KmTracker *tracker)
 		tracker->peak_weight[j] = KM_MAX(tracker->peak_weight[j], stats->weight[j]);
 		if (stats->cost[j] < LEAST_SHARE_OF_PEAK * tracker->peak_cost[j] || stats->cost[j] < 0 ||
 			stats->weight[j] < LEAST_SHARE_OF_PEAK * tracker->peak_weight[j])
-		{
-			start_recount(tracker, j);
-			recounts_any = true;
-		}
+		start_recount(tracker, j);
 	}
-	return recounts_any;
+	return tracker->recounts_any;
 }
 
 static bool
@@ -356,7 +452,7 @@ sweep(KmTracker *tracker, const KmCenters *centers, const KmScan *scan)
 
 	tracker->scan = scan;
 	begin_sweep(tracker, centers);
-	(void) carve_scratch(&carver, tracker);
+	(void) carve_task(&carver, tracker);
 	job.scratch_size = carver.used;
 	job.partial_size = tally_size(tracker) + (scan == NULL ? 0 : scan->partial_size);
 	km_run(tracker->rows->env, &job);

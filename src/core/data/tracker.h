@@ -24,7 +24,7 @@ extern int km_tracker_capacity(const KmTracker *tracker);
 
 extern void km_tracker_pass(KmTracker *tracker, const KmCenters *centers, KmStats *stats);
 
-/* As km_scan with centres, which here are found through the bounds. */
+/* As km_scan with centres and a fold, through the bounds.  Its batches have no points. */
 extern void km_tracker_scan(KmTracker *tracker, const KmScan *scan);
 
 #endif

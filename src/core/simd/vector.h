@@ -8,6 +8,7 @@
 #ifndef KM_VECTOR_H
 #define KM_VECTOR_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 #if defined(__x86_64__)
@@ -218,6 +219,14 @@ lane_numbers(void)
 	static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
 
 	return *(const Ints *) numbers;
+}
+
+/* For rows visited with gaps, which the processor cannot foresee. */
+ALWAYS_INLINE void
+prefetch_row(const void *row, size_t size)
+{
+	for (size_t offset = 0; offset < size && offset < 512; offset += 64)
+		__builtin_prefetch((const char *) row + offset);
 }
 
 /* One bit for each lane in which a comparison held. */
