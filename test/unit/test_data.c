@@ -97,14 +97,14 @@ check_pass(KmData *data, const KmCenters *centers, const double *points, const d
 static void
 passes_match_a_plain_loop(void)
 {
-	static const int shapes[][2] = {{2, 50}, {7, 5}, {9, 150}, {40, 3}, {70, 90}};
+	static const int shapes[][2] = {{2, 50}, {7, 5}, {9, 150}, {40, 3}, {70, 90}, {1, 30}};
 
 	for (size_t s = 0; s < sizeof(shapes) / sizeof(*shapes); s++)
 	{
 		KmEnv *env = test_env(s % 2 == 0 ? SCANT : AMPLE, 2);
 		int dims = shapes[s][0];
 		int k = shapes[s][1];
-		int n_rows = 2500;
+		int n_rows = dims < 9 ? 17000 : 2500;
 		double *points = test_blobs(env, n_rows, dims, 20, 2, s);
 		double *weights = KM_NEW(env, double, n_rows);
 		KmCenters *centers = km_centers_of(env, points, k, dims);

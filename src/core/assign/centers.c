@@ -45,7 +45,7 @@ carve_centers(KmCarver *carver, int capacity, int dims)
 	}
 	else
 		screen.columns = KM_CARVE(carver, float, n_slots *dims);
-	if (centers != NULL)
+	if (carver->base != NULL)
 	{
 		*place = screen;
 		*centers =
@@ -150,7 +150,7 @@ choose_frame(const KmCenters *centers)
 	KmScreen *screen = centers->screen;
 	double *middle = screen->origin + centers->dims;
 	double typical_cost = find_middle(centers, middle);
-	bool moves = screen->unit == 0 ||
+	bool moves = screen->unit == 0 || !screen->is_tiled ||
 				 km_cost(KM_NORM_SQUARED, middle, screen->origin, centers->dims) > typical_cost / 2;
 	double largest;
 	int exponent;
@@ -159,7 +159,8 @@ choose_frame(const KmCenters *centers)
 		memcpy(screen->origin, middle, sizeof(double) * centers->dims);
 	largest = km_exact_kernels()->largest_difference(centers->points, centers->k, screen->origin,
 													 centers->dims);
-	if (!moves && largest * screen->unit >= 0x1p24 && largest * screen->unit < 0x1p40)
+	if (!(moves && screen->is_tiled) && largest * screen->unit >= 0x1p24 &&
+		largest * screen->unit < 0x1p40)
 		return;
 	(void) frexp(largest, &exponent);
 	/* A finer unit would tell apart costs that underflow to a tie in float64. */
@@ -268,7 +269,8 @@ km_assign_scratch_size(const KmCenters *centers, int max_rows)
 
 	if (!centers->screen->is_tiled)
 		return 64 + (sizeof(int32_t) + sizeof(float)) * KM_ROUND_UP(centers->capacity, KM_TILE);
-	(void) carve_tile_scratch(&carver, centers->dims, KM_MIN(max_rows, km_block_rows(centers->dims)));
+	(void) carve_tile_scratch(&carver, centers->dims,
+							  KM_MIN(max_rows, km_block_rows(centers->dims)));
 	return 64 + carver.used;
 }
 
@@ -315,10 +317,11 @@ km_assign(const KmCenters *centers, const double *points, int n_rows, void *scra
 		for (int row = 0; row < n_rows; row++)
 			nearest[row] = km_exact_kernels()->nearest(centers, points + row * dims);
 	else if (!centers->screen->is_tiled)
-		km_strip_kernels()->assign(centers, points, n_rows, km_align(scratch), nearest);
+		km_strip_kernels()->assign(centers, points, n_rows, km_align(scratch), NULL, NULL, nearest);
 	else
 		for (int row = 0, step = km_block_rows(centers->dims); row < n_rows; row += step)
-			assign_by_tiles(centers, points + row * dims, KM_MIN(step, n_rows - row), km_align(scratch), nearest + row);
+			assign_by_tiles(centers, points + row * dims, KM_MIN(step, n_rows - row),
+							km_align(scratch), nearest + row);
 	if (cost != NULL)
 		km_exact_kernels()->own_costs(centers, points, n_rows, nearest, cost);
 }

@@ -17,6 +17,9 @@
 #define KM_TILE 16
 #define KM_MOST_GROUPS 64
 
+/* Factors that keep a bound true whichever way float32 rounded it. */
+#define KM_ROUNDED_UP (1 + 0x1p-21F)
+#define KM_ROUNDED_DOWN (1 - 0x1p-21F)
 /* A point longer than this, squared, is left to the plain path. */
 #define KM_MOST_SQUARE_NORM 0x1p110F
 /* Rounding needs room for this many floats, or for one point if that is more. */
@@ -37,7 +40,7 @@ typedef struct KmScreen
 	int n_slots;   /* k, rounded up to whole tiles */
 	double *origin;
 	double unit;
-	uint64_t frame; /* changes with those two, which voids all rounded rows */
+	uint64_t frame;       /* changes with those two, which voids all rounded rows */
 	uint64_t arrangement; /* changes with them and with the order, which voids all bounds */
 
 	double *exact_columns; /* dims x n_slots, up to KM_SHORT_DIMS; or NULL */
@@ -67,7 +70,7 @@ typedef struct KmBounds
 {
 	int n_groups;
 	int tiles_per_group;
-	int stride; /* between rows of "lower": a multiple of 4 */
+	int stride; /* between rows of "lower": 1 or a multiple of 4 */
 	float *upper;
 	float *lower; /* readable for one tile's width past its end */
 } KmBounds;
@@ -86,8 +89,9 @@ typedef struct KmExactKernels
 
 typedef struct KmStripKernels
 {
+	/* With bounds, of one group, it sets those of the rows that "picks" lists. */
 	void (*assign)(const KmCenters *centers, const double *points, int n_rows, void *scratch,
-				   int32_t *nearest);
+				   const KmBounds *bounds, const int32_t *picks, int32_t *nearest);
 } KmStripKernels;
 
 typedef struct KmRoundingKernels
@@ -117,19 +121,25 @@ typedef struct KmTileKernels
 {
 	size_t (*scratch_size)(int max_rows);
 	/*
-	 * "nearest" is by pick.  With bounds, it arrives holding each row's last centre, or -1 for a row
-	 * without bounds yet.  Groups that the bounds rule out are skipped, and the bounds are tightened.
+	 * "nearest" is by pick.  With bounds, it arrives holding each row's last centre, or -1 for a
+	 * row without bounds yet.  Groups that the bounds rule out are skipped, and the bounds are
+	 * tightened.
 	 */
 	void (*assign)(const KmCenters *centers, const KmRoundedRows *rows, void *scratch,
 				   const KmBounds *bounds, int32_t *nearest);
-	/*
-	 * Widens the bounds of rows 0 to n_rows by how far centres and groups have moved, and sets
-	 * is_open for the rows whose centre they no longer prove.
-	 */
-	void (*loosen)(const KmBounds *bounds, int n_rows, const int32_t *nearest, const float *drift,
-				   const float *group_drift, bool *is_open);
 } KmTileKernels;
 
+typedef struct KmBoundKernels
+{
+	/*
+	 * Widens the bounds of a batch's rows by how far centres and groups have moved.  Lists in
+	 * "picks" the rows whose centre they no longer prove, and returns how many.
+	 */
+	int (*loosen)(const KmBounds *bounds, int n_rows, const int32_t *labels, const float *drift,
+				  const float *group_drift, int32_t *picks);
+} KmBoundKernels;
+
+KM_SIMD_DECLARE(KmBoundKernels, km_bound_kernels);
 KM_SIMD_DECLARE(KmExactKernels, km_exact_kernels);
 KM_SIMD_DECLARE(KmStripKernels, km_strip_kernels);
 KM_SIMD_DECLARE(KmRoundingKernels, km_rounding_kernels);

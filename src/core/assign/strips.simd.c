@@ -30,6 +30,8 @@ typedef struct Strip
 	Floats best[STRIP_VECTORS];
 	Floats second[STRIP_VECTORS];
 	Ints candidate[STRIP_VECTORS];
+	Floats margin[STRIP_VECTORS]; /* the part of a cost's error that the row's norm causes */
+	float least_skipped;          /* the least cost of a centre that is no candidate */
 } Strip;
 
 /* A short strip repeats its last row. */
@@ -62,8 +64,7 @@ load_strip(Strip *restrict strip, const KmScreen *screen, const double *restrict
 
 /* Lists the centres that are nearer to the strip's box than some centre is to all of it. */
 ALWAYS_INLINE int
-filter_centers(const Strip *strip, const KmScreen *screen, float *gaps, int32_t *candidates,
-			   int dims)
+filter_centers(Strip *strip, const KmScreen *screen, float *gaps, int32_t *candidates, int dims)
 {
 	float low[KM_MOST_STRIP_DIMS];
 	float high[KM_MOST_STRIP_DIMS];
@@ -106,6 +107,7 @@ filter_centers(const Strip *strip, const KmScreen *screen, float *gaps, int32_t 
 		least_span = floats_min(least_span, span);
 	}
 	limit = floats_least(least_span) * COST_MARGIN + square_norm * NORM_MARGIN;
+	strip->least_skipped = limit;
 	for (int j = 0; j < screen->n_slots; j += FLOAT_LANES)
 		for (uint32_t bits = mask_bits(*(Floats *) (gaps + j) <= limit); bits != 0;
 			 bits &= bits - 1)
@@ -170,7 +172,7 @@ compare_candidates(Strip *strip, int vector, const KmScreen *screen, const int32
 
 /* One bit for each row whose best two are too close to call. */
 ALWAYS_INLINE uint64_t
-close_calls(const Strip *strip, int n_rows, int dims)
+close_calls(Strip *strip, int n_rows, int dims)
 {
 	uint64_t bits = 0;
 
@@ -181,16 +183,37 @@ close_calls(const Strip *strip, int n_rows, int dims)
 		for (int i = 0; i < dims; i++)
 			square_norm =
 				floats_multiply_add(strip->columns[i][v], strip->columns[i][v], square_norm);
+		strip->margin[v] = square_norm * NORM_MARGIN;
 		bits |= (uint64_t) mask_bits(strip->second[v] <=
-									 strip->best[v] * COST_MARGIN + square_norm * NORM_MARGIN)
+									 strip->best[v] * COST_MARGIN + strip->margin[v])
 				<< (v * FLOAT_LANES);
 	}
 	return bits & (UINT64_MAX >> (KM_STRIP - n_rows));
 }
 
+/* A close call gets no bounds, as the plain path may have chosen another centre. */
+static void
+set_bounds(Strip *strip, int n_rows, uint64_t are_close, const KmBounds *bounds,
+		   const int32_t *picks)
+{
+	for (int v = 0; v * FLOAT_LANES < n_rows; v++)
+	{
+		Floats rival = floats_min(strip->second[v], floats_of(strip->least_skipped));
+
+		strip->best[v] = floats_sqrt(strip->best[v] * COST_MARGIN + strip->margin[v]);
+		strip->second[v] = floats_sqrt(
+			floats_max(rival * (1 / COST_MARGIN) - strip->margin[v] - 2 * COST_FLOOR, (Floats){0}));
+	}
+	for (int row = 0; row < n_rows; row++)
+	{
+		bounds->upper[picks[row]] = ((const float *) strip->best)[row];
+		bounds->lower[picks[row]] = are_close >> row & 1 ? 0 : ((const float *) strip->second)[row];
+	}
+}
+
 ALWAYS_INLINE void
 assign_strips(const KmCenters *centers, const double *points, int n_rows, void *scratch,
-			  int32_t *nearest, int dims)
+			  const KmBounds *bounds, const int32_t *picks, int32_t *nearest, int dims)
 {
 	const KmScreen *screen = centers->screen;
 	int32_t *candidates = scratch;
@@ -199,12 +222,14 @@ assign_strips(const KmCenters *centers, const double *points, int n_rows, void *
 	bool filters = centers->k >= FEWEST_CENTERS_TO_FILTER * dims / 2 && dims <= 8;
 	_Alignas(64) Strip strip;
 
+	strip.least_skipped = INFINITY;
 	for (int j = 0; !filters && j < centers->k; j++)
 		candidates[j] = j;
 	for (int start = 0; start < n_rows; start += KM_STRIP)
 	{
 		int count = KM_MIN(n_rows - start, KM_STRIP);
 		const double *rows = points + (size_t) start * dims;
+		uint64_t are_close;
 
 		load_strip(&strip, screen, rows, count, dims);
 		if (filters)
@@ -215,7 +240,10 @@ assign_strips(const KmCenters *centers, const double *points, int n_rows, void *
 								   KM_MIN(n_candidates - first, INDEX_MASK + 1), dims);
 		for (int row = 0; row < count; row++)
 			nearest[start + row] = candidates[((const int32_t *) strip.candidate)[row]];
-		for (uint64_t bits = close_calls(&strip, count, dims); bits != 0; bits &= bits - 1)
+		are_close = close_calls(&strip, count, dims);
+		if (bounds != NULL)
+			set_bounds(&strip, count, are_close, bounds, picks + start);
+		for (uint64_t bits = are_close; bits != 0; bits &= bits - 1)
 		{
 			int row = __builtin_ctzll(bits);
 
@@ -225,9 +253,11 @@ assign_strips(const KmCenters *centers, const double *points, int n_rows, void *
 }
 
 static void
-assign(const KmCenters *centers, const double *points, int n_rows, void *scratch, int32_t *nearest)
+assign(const KmCenters *centers, const double *points, int n_rows, void *scratch,
+	   const KmBounds *bounds, const int32_t *picks, int32_t *nearest)
 {
-	WITH_CONSTANT_DIMS(centers->dims, assign_strips, centers, points, n_rows, scratch, nearest)
+	WITH_CONSTANT_DIMS(centers->dims, assign_strips, centers, points, n_rows, scratch, bounds,
+					   picks, nearest)
 }
 
 const KmStripKernels KM_SIMD_NAME(km_strip_kernels) = {assign};

@@ -15,8 +15,6 @@
 
 #define TILE_VECTORS (KM_TILE / FLOAT_LANES)
 #define TOGETHER (TILE_VECTORS == 4 ? 2 : TILE_VECTORS == 2 ? 4 : 8) /* rows per tile at a time */
-#define ROUND_UP_FACTOR (1 + 0x1p-21F)
-#define ROUND_DOWN_FACTOR (1 - 0x1p-21F)
 /* Covers points that count as zero. */
 #define ABSOLUTE_ERROR 0x1p-54F
 #define PREFETCH_DISTANCE 4
@@ -94,14 +92,14 @@ record_exact_cost(const Round *round, Contest *contest, double cost)
 	float narrow = (float) (cost * round->screen->unit * round->screen->unit);
 
 	contest->cost = cost;
-	contest->low = narrow * ROUND_DOWN_FACTOR - ABSOLUTE_ERROR;
-	contest->high = narrow * ROUND_UP_FACTOR + ABSOLUTE_ERROR;
+	contest->low = narrow * KM_ROUNDED_DOWN - ABSOLUTE_ERROR;
+	contest->high = narrow * KM_ROUNDED_UP + ABSOLUTE_ERROR;
 }
 
 ALWAYS_INLINE void
 lower_bound_to(float *bound, float cost)
 {
-	float distance = sqrtf(KM_MAX(cost, 0)) * ROUND_DOWN_FACTOR;
+	float distance = sqrtf(KM_MAX(cost, 0)) * KM_ROUNDED_DOWN;
 
 	*bound = KM_MIN(*bound, distance);
 }
@@ -299,9 +297,10 @@ open_groups(const Round *round, Contest *contest, int32_t last_center, int n_gro
 	contest->low = (contest->square_norm + screen->square_norms[slot]) * (1 - contest->error) -
 				   ABSOLUTE_ERROR + (float) dot * screen->steps[slot] * contest->dot_factor;
 	contest->high = highest_cost(round, contest, slot, contest->low);
-	reach = sqrtf(contest->high) * ROUND_UP_FACTOR;
+	reach = sqrtf(contest->high) * KM_ROUNDED_UP;
 	for (int group = 0; group < n_groups; group += FLOAT_LANES)
-		groups |= (uint64_t) mask_bits(*(const Floats *) (contest->lower + group) <= reach) << group;
+		groups |= (uint64_t) mask_bits(*(const Floats *) (contest->lower + group) <= reach)
+				  << group;
 	return groups;
 }
 
@@ -366,8 +365,9 @@ assign(const KmCenters *centers, const KmRoundedRows *rows, void *scratch, const
 		if (rows->picks != NULL && pick + PREFETCH_DISTANCE < rows->n_picks)
 			prefetch_row(rows->cells + rows->picks[pick + PREFETCH_DISTANCE] * round.stride,
 						 sizeof(int16_t) * round.stride);
-		contest->groups = begin_contest(&round, contest, rows->picks != NULL ? rows->picks[pick] : pick,
-										bounds, &nearest[pick]);
+		contest->groups =
+			begin_contest(&round, contest, rows->picks != NULL ? rows->picks[pick] : pick, bounds,
+						  &nearest[pick]);
 	}
 	for (int pick = 0; pick < rows->n_picks; pick++)
 	{
@@ -391,31 +391,8 @@ assign(const KmCenters *centers, const KmRoundedRows *rows, void *scratch, const
 
 		nearest[pick] = centers->screen->center_at[contest->slot];
 		if (bounds != NULL)
-			bounds->upper[contest->row] = sqrtf(contest->high) * ROUND_UP_FACTOR;
+			bounds->upper[contest->row] = sqrtf(contest->high) * KM_ROUNDED_UP;
 	}
 }
 
-static void
-loosen(const KmBounds *bounds, int n_rows, const int32_t *nearest, const float *drift,
-	   const float *group_drift, bool *is_open)
-{
-	typedef float Four __attribute__((vector_size(16), aligned(1), may_alias));
-	typedef int64_t FourMasks __attribute__((vector_size(16)));
-
-	for (int row = 0; row < n_rows; row++)
-	{
-		Four *lower = (Four *) (bounds->lower + (size_t) row * bounds->stride);
-		float upper = (bounds->upper[row] + drift[nearest[row]]) * ROUND_UP_FACTOR;
-		FourMasks open = {0};
-
-		for (int i = 0; i < bounds->stride / 4; i++)
-		{
-			lower[i] = (lower[i] - ((const Four *) group_drift)[i]) * ROUND_DOWN_FACTOR;
-			open |= (FourMasks) (lower[i] <= upper);
-		}
-		bounds->upper[row] = upper;
-		is_open[row] = (open[0] | open[1]) != 0;
-	}
-}
-
-const KmTileKernels KM_SIMD_NAME(km_tile_kernels) = {scratch_size, assign, loosen};
+const KmTileKernels KM_SIMD_NAME(km_tile_kernels) = {scratch_size, assign};

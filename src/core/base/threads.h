@@ -57,10 +57,11 @@ typedef struct KmCarver
 static inline void *
 km_carve(KmCarver *carver, size_t size)
 {
-	void *piece = carver->base == NULL ? NULL : carver->base + carver->used;
+	size_t offset = carver->used;
 
 	carver->used += KM_ROUND_UP(size, 64);
-	return piece;
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr): adding to a null pointer would be undefined. */
+	return (void *) ((uintptr_t) carver->base + offset);
 }
 
 #define KM_CARVE(carver, type, count) ((type *) km_carve(carver, sizeof(type) * (size_t) (count)))

@@ -94,25 +94,28 @@ convert(const void *cells, KmCellType type, size_t count, void *out, KmCellType 
 }
 
 ALWAYS_INLINE void
-widen_from(const char *cells, KmCellType type, const KmWidening *widening, double *restrict out)
+widen_from(const char *cells, KmCellType type, const KmWidening *widening, double *restrict out,
+		   size_t count)
 {
 	const double *restrict shifts = widening->shifts;
 	const double *restrict factors = widening->factors;
 	const int32_t *picks = widening->picks;
-	size_t count = widening->run_length;
 	size_t size = count * km_cell_size(type);
+	/* No period is shorter than this, which the compiler cannot know. */
+	size_t period = count <= 32 ? count : widening->period;
+	int ahead = size <= 128 ? 16 : 2;
 
 	for (int run = 0; run < widening->n_runs; run++, out += count)
 	{
 		const char *from = cells + (picks == NULL ? 0 : picks[run] * size);
 
-		if (run + 2 < widening->n_runs)
-			prefetch_row(cells + picks[run + 2] * size, size);
+		if (run + ahead < widening->n_runs)
+			prefetch_row(cells + picks[run + ahead] * size, size);
 		if (shifts == NULL)
 			convert_from(from, type, count, out, KM_CELL_DOUBLE);
-		for (size_t start = 0; shifts != NULL && start < count; start += widening->period)
+		for (size_t start = 0; shifts != NULL && start < count; start += period)
 		{
-			size_t length = KM_MIN(widening->period, count - start);
+			size_t length = KM_MIN(period, count - start);
 
 			for (size_t i = 0; i < length; i++)
 				out[start + i] = (cell_at(from, type, start + i) - shifts[i]) * factors[i];
@@ -124,11 +127,15 @@ static void
 widen(const void *cells, KmCellType type, const KmWidening *widening, double *out)
 {
 	if (type == KM_CELL_BYTE)
-		widen_from(cells, KM_CELL_BYTE, widening, out);
+		widen_from(cells, KM_CELL_BYTE, widening, out, widening->run_length);
 	else if (type == KM_CELL_FLOAT)
-		widen_from(cells, KM_CELL_FLOAT, widening, out);
+	{
+		WITH_CONSTANT_DIMS(widening->run_length, widen_from, cells, KM_CELL_FLOAT, widening, out)
+	}
 	else
-		widen_from(cells, KM_CELL_DOUBLE, widening, out);
+	{
+		WITH_CONSTANT_DIMS(widening->run_length, widen_from, cells, KM_CELL_DOUBLE, widening, out)
+	}
 }
 
 const KmCellKernels KM_SIMD_NAME(km_cell_kernels) = {narrowest, convert, widen};

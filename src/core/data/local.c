@@ -2,9 +2,13 @@
 
 #include <string.h>
 
+#include "core/assign/screen.h"
 #include "core/data/sample.h"
 #include "core/data/tally.h"
 #include "core/data/tracker.h"
+
+#define FRESH_PASSES 3
+#define FEWEST_TRACKED_ROWS 16384
 
 typedef struct Local
 {
@@ -13,6 +17,7 @@ typedef struct Local
 	int64_t *last_sizes;
 	int64_t last_sizes_capacity;
 	int last_k;
+	int n_steady_passes; /* in a row, with that k */
 } Local;
 
 typedef struct FreshPass
@@ -25,8 +30,16 @@ typedef struct FreshPass
 static bool
 is_tracked(const Local *local, const KmCenters *centers)
 {
-	return local->tracker != NULL && km_tracking_pays(centers) &&
-		   km_tracker_capacity(local->tracker) >= centers->k;
+	return local->tracker != NULL && km_tracker_suits(local->tracker, centers);
+}
+
+/* In few dimensions a fresh pass is so cheap that bounds repay only a long run of passes. */
+static bool
+tracking_pays(const Local *local, const KmCenters *centers)
+{
+	return km_can_screen(centers) &&
+		   (centers->screen->is_tiled ||
+			(local->n_steady_passes >= FRESH_PASSES && local->data.n_rows >= FEWEST_TRACKED_ROWS));
 }
 
 static void
@@ -84,11 +97,11 @@ local_pass(KmData *data, const KmCenters *centers, KmStats *stats)
 {
 	Local *local = (Local *) data;
 
-	if (km_tracking_pays(centers) && !is_tracked(local, centers))
-	{
+	local->n_steady_passes = centers->k == local->last_k ? local->n_steady_passes + 1 : 0;
+	if (!tracking_pays(local, centers) || !is_tracked(local, centers))
 		forget(local);
-		local->tracker = km_tracker_create(data->rows, centers->capacity);
-	}
+	if (tracking_pays(local, centers) && local->tracker == NULL)
+		local->tracker = km_tracker_create(data->rows, centers);
 	if (is_tracked(local, centers))
 		km_tracker_pass(local->tracker, centers, stats);
 	else

@@ -30,14 +30,15 @@ KmRows *
 km_rows_create(KmStore *store, const KmSpace *space)
 {
 	KmRows *rows = KM_NEW_ZERO(store->env, KmRows, 1);
+	int widest;
 
 	rows->env = store->env;
 	rows->store = store;
 	rows->space = space;
 	rows->n_rows = store->n_rows;
 	rows->dims = space == NULL ? store->width : space->dims;
-	rows->batch_rows =
-		(int) KM_CLAMP(store->n_rows, 1, KM_MIN(store->block_rows, km_block_rows(rows->dims)));
+	widest = KM_MAX(rows->dims, space == NULL ? 0 : KM_MAX(space->encoded_width, store->width));
+	rows->batch_rows = (int) KM_CLAMP(store->n_rows, 1, km_block_rows(widest));
 	rows->n_batches = KM_CEIL_DIV(rows->n_rows, rows->batch_rows);
 	if (shape_of(rows) == KM_SPACE_DIAGONAL)
 		repeat_diagonal(rows);
@@ -162,12 +163,13 @@ km_begin_batch(const KmRows *rows, KmReader *reader, int64_t index)
 
 /* Widens rows to float64, through the space as well if "scales". */
 static const double *
-widen(const KmRows *rows, KmReader *reader, const KmBatch *batch, const int32_t *picks,
-	  int n_picks, bool scales, double *out)
+widen(const KmRows *rows, KmReader *reader, const KmBatch *batch, const int32_t *picks, int n_picks,
+	  bool scales, double *out)
 {
 	KmWidening widening = {.picks = picks,
 						   .n_runs = picks == NULL ? 1 : n_picks,
-						   .run_length = (size_t) rows->store->width * (picks == NULL ? batch->n_rows : 1),
+						   .run_length =
+							   (size_t) rows->store->width * (picks == NULL ? batch->n_rows : 1),
 						   .shifts = scales ? rows->shifts : NULL,
 						   .factors = rows->factors,
 						   .period = rows->period};
@@ -182,8 +184,8 @@ widen(const KmRows *rows, KmReader *reader, const KmBatch *batch, const int32_t 
 }
 
 const double *
-km_read_points(const KmRows *rows, KmReader *reader, const KmBatch *batch,
-			   const int32_t *picks, int n_picks)
+km_read_points(const KmRows *rows, KmReader *reader, const KmBatch *batch, const int32_t *picks,
+			   int n_picks)
 {
 	KmSpaceShape shape = shape_of(rows);
 

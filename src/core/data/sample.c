@@ -270,6 +270,7 @@ km_rows_materialize(const KmRows *rows)
 	KmStore *store = km_store_create(env, rows->dims, rows->store->is_weighted);
 	int64_t step = rows_per_copy(rows, rows->n_rows);
 	Draw all = new_draw(env, step);
+	KmRows *copy;
 	double *points = KM_NEW(env, double, step * rows->dims);
 
 	for (int64_t done = 0; done < rows->n_rows; done += step)
@@ -284,5 +285,9 @@ km_rows_materialize(const KmRows *rows)
 	}
 	km_free(env, points);
 	free_draw(env, all);
-	return km_rows_owning(store, NULL);
+	copy = km_rows_owning(store, NULL);
+	/* Labels are paged by batch, and must suit both. */
+	copy->batch_rows = rows->batch_rows;
+	copy->n_batches = rows->n_batches;
+	return copy;
 }

@@ -35,7 +35,7 @@ carve_tally(KmCarver *carver, const KmCenters *centers, int max_adds)
 	tally.entry_of = KM_CARVE(carver, int32_t, centers->k);
 	tally.center_of = KM_CARVE(carver, int32_t, max_entries);
 	tally.entries = KM_CARVE(carver, double, max_entries *entry_length(centers->dims));
-	if (place != NULL)
+	if (carver->base != NULL)
 		*place = tally;
 	return place;
 }
@@ -80,7 +80,8 @@ add_row(double *entry, const double *point, const double *center, double weight,
 	{
 		UNROLL for (int half = 0; half < 2; half++)
 		{
-			Four difference = ((const Four *) (point + i))[half] - ((const Four *) (center + i))[half];
+			Four difference =
+				((const Four *) (point + i))[half] - ((const Four *) (center + i))[half];
 
 			((Four *) (pull + i))[half] += weight * difference;
 			costs[half] += weight * difference * difference;
@@ -131,7 +132,8 @@ add_rows(KmTally *tally, const KmCenters *centers, const double *points, const d
 		if (__builtin_expect(entry_of[center] < 0, false))
 			new_entry(tally, center, entry_length(dims));
 		entry = entries + entry_of[center] * entry_length(dims);
-		add_row(entry, points + row * dims, center_points + (size_t) center * dims, counts[1], dims);
+		add_row(entry, points + row * dims, center_points + (size_t) center * dims, counts[1],
+				dims);
 		*(Two *) (entry + ENTRY_SIZE) += counts;
 	}
 }

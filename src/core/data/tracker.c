@@ -15,6 +15,7 @@ struct KmTracker
 {
 	const KmRows *rows;
 	int capacity;
+	bool is_tiled;
 	int bound_stride;
 	KmPages *pages; /* for each batch: its rows' centres, upper bounds and lower bounds */
 	size_t page_size;
@@ -35,7 +36,6 @@ struct KmTracker
 	bool has_labels;
 	bool has_bounds;
 	bool has_rounded;
-	bool recounts_any;
 	bool *recounts; /* by centre: its sums start from zero */
 	float *drift;
 	float group_drift[KM_MOST_GROUPS];
@@ -54,7 +54,6 @@ typedef struct Task
 
 	void *page_buffer;
 	void *rounded_buffer;
-	bool *is_open;
 	int32_t *entering;
 	int32_t *leaving;
 	double *weights;
@@ -63,12 +62,6 @@ typedef struct Task
 	void *contests;
 	void *callers;
 } Task;
-
-bool
-km_tracking_pays(const KmCenters *centers)
-{
-	return centers->screen->is_tiled && km_can_screen(centers);
-}
 
 /* More groups rule out more, but cost time per row, and most if they spill. */
 static int
@@ -92,19 +85,24 @@ reserve_pages(const KmRows *rows, size_t size)
 }
 
 KmTracker *
-km_tracker_create(const KmRows *rows, int capacity)
+km_tracker_create(const KmRows *rows, const KmCenters *centers)
 {
+	int capacity = centers->capacity;
 	KmEnv *env = rows->env;
 	KmTracker *tracker = KM_NEW_ZERO(env, KmTracker, 1);
 
 	tracker->rows = rows;
 	tracker->capacity = capacity;
-	tracker->bound_stride = choose_bound_stride(rows, capacity);
+	tracker->is_tiled = centers->screen->is_tiled;
+	tracker->bound_stride = tracker->is_tiled ? choose_bound_stride(rows, capacity) : 1;
 	tracker->page_size =
 		sizeof(float) * ((size_t) rows->batch_rows * (2 + tracker->bound_stride) + KM_TILE);
 	tracker->pages = reserve_pages(rows, tracker->page_size);
-	tracker->rounded_size = rows->batch_rows * (sizeof(KmRounded) + sizeof(int16_t) * km_rounding_kernels()->stride(rows->dims));
-	if ((tracker->page_size + tracker->rounded_size) * rows->n_batches <= env->memory_budget * 2 / 3)
+	tracker->rounded_size =
+		rows->batch_rows *
+		(sizeof(KmRounded) + sizeof(int16_t) * km_rounding_kernels()->stride(rows->dims));
+	if (tracker->is_tiled && (tracker->page_size + tracker->rounded_size) * rows->n_batches <=
+								 env->memory_budget * 2 / 3)
 		tracker->rounded_pages = reserve_pages(rows, tracker->rounded_size);
 	tracker->positions = KM_NEW(env, double, (size_t) capacity * rows->dims);
 	tracker->stats = km_stats_create(env, capacity, rows->dims);
@@ -132,10 +130,11 @@ km_tracker_free(KmTracker *tracker)
 	km_free(env, tracker);
 }
 
-int
-km_tracker_capacity(const KmTracker *tracker)
+bool
+km_tracker_suits(const KmTracker *tracker, const KmCenters *centers)
 {
-	return tracker->capacity;
+	return km_can_screen(centers) && centers->k <= tracker->capacity &&
+		   centers->screen->is_tiled == tracker->is_tiled;
 }
 
 /* Restates a cluster's sums about its new centre, and returns how far that moved, squared. */
@@ -171,10 +170,14 @@ follow_centers(KmTracker *tracker)
 	for (int j = 0; j < tracker->centers->k; j++)
 	{
 		double drift = sqrt(follow_center(tracker, j)) * screen->unit * (1 + 0x1p-20);
-		float *group_drift = &tracker->group_drift[screen->slot_of[j] / group_slots];
+		float *group_drift =
+			&tracker->group_drift[tracker->is_tiled ? screen->slot_of[j] / group_slots : 0];
 
 		tracker->drift[j] = (float) KM_MIN(drift, LARGEST_DRIFT);
 		*group_drift = KM_MAX(*group_drift, tracker->drift[j]);
+		/* A cluster that is counted again needs all of its rows read. */
+		if (tracker->recounts[j])
+			tracker->drift[j] = INFINITY;
 	}
 }
 
@@ -187,7 +190,7 @@ start_recount(KmTracker *tracker, int index)
 	stats->weight[index] = stats->cost[index] = 0;
 	memset(km_pull(stats, index), 0, sizeof(double) * stats->dims);
 	tracker->peak_cost[index] = tracker->peak_weight[index] = 0;
-	tracker->recounts[index] = tracker->recounts_any = true;
+	tracker->recounts[index] = true;
 }
 
 static void
@@ -202,10 +205,11 @@ begin_sweep(KmTracker *tracker, const KmCenters *centers)
 	tracker->has_labels = tracker->stats->k == centers->k;
 	tracker->has_bounds =
 		tracker->has_labels && tracker->arrangement == centers->screen->arrangement;
-	if (!tracker->has_bounds)
+	if (!tracker->has_bounds && tracker->is_tiled)
 		km_arrange_tiles(centers);
 	tracker->arrangement = centers->screen->arrangement;
-	tracker->has_rounded = tracker->rounded_pages != NULL && tracker->frame == centers->screen->frame;
+	tracker->has_rounded =
+		tracker->rounded_pages != NULL && tracker->frame == centers->screen->frame;
 	tracker->frame = centers->screen->frame;
 
 	if (tracker->has_labels)
@@ -229,13 +233,14 @@ carve_task(KmCarver *carver, const KmTracker *tracker)
 	task.nearest = KM_CARVE(carver, int32_t, n_rows);
 	task.page_buffer = km_carve(carver, tracker->page_size);
 	task.rounded_buffer = km_carve(carver, tracker->rounded_size);
-	task.is_open = KM_CARVE(carver, bool, n_rows);
 	task.entering = KM_CARVE(carver, int32_t, n_rows);
 	task.leaving = KM_CARVE(carver, int32_t, n_rows);
 	task.weights = KM_CARVE(carver, double, n_rows);
 	task.cost = KM_CARVE(carver, double, n_rows);
 	task.staging = km_carve(carver, km_staging_size(tracker->rows->dims));
-	task.contests = km_carve(carver, km_tile_kernels()->scratch_size(n_rows));
+	task.contests =
+		km_carve(carver, tracker->is_tiled ? km_tile_kernels()->scratch_size(n_rows)
+										   : km_assign_scratch_size(tracker->centers, n_rows));
 	task.reader = km_carve_reader(carver, tracker->rows);
 	task.callers = km_carve(carver, tracker->scan == NULL ? 0 : tracker->scan->scratch_size);
 	return task;
@@ -268,7 +273,7 @@ pick_open_rows(const Task *task, const KmBounds *bounds)
 {
 	const KmTracker *tracker = task->tracker;
 	int n_rows = task->batch.n_rows;
-	int n_picks = 0;
+	int n_picks;
 
 	if (!tracker->has_bounds)
 	{
@@ -282,25 +287,36 @@ pick_open_rows(const Task *task, const KmBounds *bounds)
 		}
 		return n_rows;
 	}
-	km_tile_kernels()->loosen(bounds, n_rows, task->labels, tracker->drift, tracker->group_drift,
-							  task->is_open);
-	for (int row = 0; row < n_rows; row++)
-	{
-		task->picks[n_picks] = row;
-		task->nearest[n_picks] = task->labels[row];
-		n_picks += task->is_open[row] | (tracker->recounts_any && tracker->recounts[task->labels[row]]);
-	}
+	n_picks = km_bound_kernels()->loosen(bounds, n_rows, task->labels, tracker->drift,
+										 tracker->group_drift, task->picks);
+	for (int i = 0; tracker->is_tiled && i < n_picks; i++)
+		task->nearest[i] = task->labels[task->picks[i]];
 	return n_picks;
 }
 
 static void
-assign_picks(Task *task, int n_picks, const KmBounds *bounds)
+assign_by_strips(Task *task, int n_picks, const KmBounds *bounds)
+{
+	int step = KM_ROUND_UP(points_per_read(task->tracker), KM_STRIP);
+
+	for (int done = 0; done < n_picks; done += step)
+	{
+		int count = KM_MIN(step, n_picks - done);
+
+		km_strip_kernels()->assign(
+			task->tracker->centers, read_points(task, task->picks + done, count), count,
+			task->contests, bounds, task->picks + done, task->nearest + done);
+	}
+}
+
+static void
+assign_by_tiles(Task *task, int n_picks, const KmBounds *bounds)
 {
 	const KmTracker *tracker = task->tracker;
 	const KmPages *pages = tracker->rounded_pages;
 	int16_t *cells = pages == NULL ? task->rounded_buffer
-								   : km_pages_read(pages, task->batch.index, 0, tracker->rounded_size,
-												   task->rounded_buffer);
+								   : km_pages_read(pages, task->batch.index, 0,
+												   tracker->rounded_size, task->rounded_buffer);
 	KmRounded *rounded =
 		(KmRounded *) ((char *) cells + tracker->rounded_size) - tracker->rows->batch_rows;
 	KmRoundedRows rows = {n_picks, task->picks, rounded, cells, read_point, task};
@@ -310,10 +326,9 @@ assign_picks(Task *task, int n_picks, const KmBounds *bounds)
 	{
 		int count = KM_MIN(step, n_picks - done);
 
-		km_rounding_kernels()->round(tracker->centers->screen,
-									 read_points(task, task->picks + done, count), count,
-									 tracker->rows->dims, task->picks + done, task->staging, rounded,
-									 cells);
+		km_rounding_kernels()->round(
+			tracker->centers->screen, read_points(task, task->picks + done, count), count,
+			tracker->rows->dims, task->picks + done, task->staging, rounded, cells);
 	}
 	if (pages != NULL && !tracker->has_rounded)
 		km_pages_write(pages, task->batch.index, 0, tracker->rounded_size, cells);
@@ -403,7 +418,10 @@ sweep_batch(void *context, int64_t index, void *memory, void *partial)
 	bounds.upper = (float *) task.labels + batch_rows;
 	bounds.lower = bounds.upper + batch_rows;
 	n_picks = pick_open_rows(&task, &bounds);
-	assign_picks(&task, n_picks, &bounds);
+	if (tracker->is_tiled)
+		assign_by_tiles(&task, n_picks, &bounds);
+	else
+		assign_by_strips(&task, n_picks, &bounds);
 	tally_moves(&task, pick_moved_rows(&task, n_picks),
 				km_tally_kernels()->begin(partial, tracker->centers, 2 * batch_rows));
 	km_pages_write(tracker->pages, index, 0, tracker->page_size, task.labels);
@@ -426,8 +444,8 @@ static bool
 end_sweep(KmTracker *tracker)
 {
 	KmStats *stats = tracker->stats;
+	bool recounts_any = false;
 
-	tracker->recounts_any = false;
 	for (int j = 0; j < stats->k; j++)
 	{
 		tracker->recounts[j] = false;
@@ -435,9 +453,10 @@ end_sweep(KmTracker *tracker)
 		tracker->peak_weight[j] = KM_MAX(tracker->peak_weight[j], stats->weight[j]);
 		if (stats->cost[j] < LEAST_SHARE_OF_PEAK * tracker->peak_cost[j] || stats->cost[j] < 0 ||
 			stats->weight[j] < LEAST_SHARE_OF_PEAK * tracker->peak_weight[j])
-		start_recount(tracker, j);
+			start_recount(tracker, j);
+		recounts_any |= tracker->recounts[j];
 	}
-	return tracker->recounts_any;
+	return recounts_any;
 }
 
 static bool

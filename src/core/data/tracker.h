@@ -14,13 +14,10 @@
 
 typedef struct KmTracker KmTracker;
 
-/* Whether tracking beats assigning every row afresh. */
-extern bool km_tracking_pays(const KmCenters *centers);
-
-/* For any centres of this capacity or less. */
-extern KmTracker *km_tracker_create(const KmRows *rows, int capacity);
+/* For these centres and any like them, which km_tracker_suits tells. */
+extern KmTracker *km_tracker_create(const KmRows *rows, const KmCenters *centers);
 extern void km_tracker_free(KmTracker *tracker);
-extern int km_tracker_capacity(const KmTracker *tracker);
+extern bool km_tracker_suits(const KmTracker *tracker, const KmCenters *centers);
 
 extern void km_tracker_pass(KmTracker *tracker, const KmCenters *centers, KmStats *stats);
 

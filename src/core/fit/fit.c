@@ -65,7 +65,7 @@ assemble(KmEnv *env, const KmPlan *plan, KmSpace *space, const KmRows *rows,
 		model->prices = km_copy(env, centers->prices, sizeof(double) * centers->k);
 	if (plan->algorithm == KM_ALGORITHM_FUZZY)
 		model->fuzziness = plan->fuzziness;
-	if (space->shape == KM_SPACE_PROJECTED)
+	if (space->shape == KM_SPACE_PROJECTED && rows != NULL)
 		model->encoded_means = km_encoded_means(rows, centers);
 	number_clusters(env, model, summaries);
 	for (int j = 0; j < model->k; j++)

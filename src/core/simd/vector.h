@@ -259,4 +259,37 @@ pairs_dot(Ints a, Ints b)
 #endif
 }
 
+/* Calls a function with its last argument as a constant where that is small, to unroll its loops.
+ */
+#define WITH_CONSTANT_DIMS(dims, function, ...)                                                    \
+	switch (dims)                                                                                  \
+	{                                                                                              \
+		case 1:                                                                                    \
+			function(__VA_ARGS__, 1);                                                              \
+			break;                                                                                 \
+		case 2:                                                                                    \
+			function(__VA_ARGS__, 2);                                                              \
+			break;                                                                                 \
+		case 3:                                                                                    \
+			function(__VA_ARGS__, 3);                                                              \
+			break;                                                                                 \
+		case 4:                                                                                    \
+			function(__VA_ARGS__, 4);                                                              \
+			break;                                                                                 \
+		case 5:                                                                                    \
+			function(__VA_ARGS__, 5);                                                              \
+			break;                                                                                 \
+		case 6:                                                                                    \
+			function(__VA_ARGS__, 6);                                                              \
+			break;                                                                                 \
+		case 7:                                                                                    \
+			function(__VA_ARGS__, 7);                                                              \
+			break;                                                                                 \
+		case 8:                                                                                    \
+			function(__VA_ARGS__, 8);                                                              \
+			break;                                                                                 \
+		default:                                                                                   \
+			function(__VA_ARGS__, dims);                                                           \
+	}
+
 #endif

@@ -7,6 +7,7 @@
 
 #include "core/base/select.h"
 #include "core/data/nearby.h"
+#include "core/train/hartigan.h"
 #include "core/train/merge.h"
 #include "core/train/training.h"
 #include "core/train/tune.h"
@@ -125,6 +126,12 @@ breathe(Search *search, const double *costs, int depth)
 	split_clusters(search, costs, depth);
 	(void) refine(search, search->centers->k, T("inpass", 4), tol);
 	km_merge_centers(search->centers, search->stats->weight, search->k, search->spherical);
+	if (T("hin", 0) && km_hartigan_pays(search->data->rows, search->k))
+	{
+		refine(search, search->k, 2, tol);
+		km_hartigan(search->data->rows, T("hin", 0), search->spherical, search->centers);
+		search->n_passes += 4;
+	}
 	return refine(search, search->k, T("outpass", 10), tol);
 }
 
@@ -188,6 +195,8 @@ km_search(const KmRows *rows, KmEffort effort, bool spherical, KmRandom *random,
 
 	search_rows(sorted != NULL ? sorted : rows, centers->k > 1 ? T("passes", 100) : 0, spherical,
 				random, centers);
+	if (T("hend", 8) && km_hartigan_pays(rows, centers->k))
+		km_hartigan(rows, T("hend", 8), spherical, centers);
 	if (sorted != NULL)
 		km_rows_free(sorted);
 }
