@@ -41,6 +41,8 @@ typedef struct Rule
 static const Rule rules[] = {
 	{METHODS, METHODS, "Each places centres or assigns rows in a way of its own."},
 	{FUZZY, MANHATTAN, "Fuzzy centres are weighted means."},
+	{SIZES, MANHATTAN,
+	 "Whole regions tie under that distance, so no prices could repeat the split."},
 	{MINIBATCH, METHODS | MANHATTAN, "Mini-batch steps keep plain running means."},
 	{LANDMARKS, COSINE | MANHATTAN | HUBER | HAVERSINE | RADIUS,
 	 "The algorithm measures distance in a space of its own."},

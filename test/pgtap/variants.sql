@@ -71,12 +71,12 @@ SELECT is(kmeans.predict(model::text::kmeans.model, 3::float8), kmeans.predict(m
 SELECT is(centers_of(fit_line('{0,1,2,3,4,20}', 2, '{"max_size": 4}')), '{1.5,12}', 'max_size');
 SELECT is(centers_of(fit_line('{0,1,2,3,4,20}', 2, '{"min_size": 3}', '{2,1,1,1,1,0}')),
           '{0.75,3.5}', 'limits count rows, and weights move centres');
-SELECT is(centers_of(fit_line('{0,1,2,3,4,20}', 2, '{"min_size": 3, "metric": "manhattan"}')),
-          '{1,4}', 'size limits with medians');
 SELECT is(sizes_of(fit_line('{0,0,0,0,0,0,0,9}', 2, '{"min_size": 4}')),
           '{4,4}', 'equal points are parted to meet a limit');
 SELECT is(sizes_of(fit_line('{7,7,7,7,7,7}', 3, '{"max_size": 2}')),
           '{2,2,2}', 'even if all are equal');
+SELECT is(sizes_of(fit_line('{3,2,2,3,2,1,2,2,1,3,2,1}', 7, '{"max_size": 2, "algorithm": "spectral"}')),
+          '{2,2,2,2,2,2}', 'and in a space where their costs are mostly rounding');
 SELECT is(ARRAY(SELECT count(*)
                 FROM (SELECT kmeans.cluster(x, 2, '{"min_size": 4}') OVER ()
                       FROM unnest('{0,0,0,0,0,0,0,9}'::float8[]) x) t GROUP BY cluster),
@@ -93,6 +93,10 @@ SELECT is(centers_of(fit_line('{0,2, 10,12, 40,42}', 1, '{"max_radius": 1.5}')),
           '{1,11,41}', 'max_radius adds clusters');
 SELECT is(centers_of(fit_line('{0,2, 10,12, 40,42}', 2, '{"max_radius": 6}')),
           '{6,41}', 'a radius at the limit is allowed');
+SELECT is(sizes_of(kmeans.fit($$SELECT array_agg((i = j)::int ORDER BY j)
+                               FROM generate_series(1, 90) i, generate_series(1, 90) j GROUP BY i$$,
+                              1, options => '{"max_radius": 0.5}')),
+          array_fill(1::bigint, '{90}'), 'rows that are all far apart each get a cluster');
 
 SELECT throws_ok($$SELECT fit_line('{0,1}', 257, '{"algorithm": "spectral"}')$$, '54000',
                  'k of 257 exceeds the limit of 256 for spectral clustering');

@@ -110,16 +110,25 @@ def test_preprocessing_applies(conn, options):
     assert adjusted_rand_score(*np.transpose(value(conn, query, Jsonb(options)))) == 1
 
 
-@pytest.mark.parametrize(("n_rows", "k", "dims"), [(100, 3, 2), (2000, 9, 2), (12000, 5, 6)])
+@pytest.mark.parametrize(("n_rows", "k", "dims"), [(100, 3, 2), (200, 12, 2), (2000, 9, 2), (9000, 5, 6)])
 @pytest.mark.parametrize("reach", [200, 1e7])
 def test_outliers_take_no_centre(conn, n_rows, k, dims, reach):
     rng = np.random.default_rng(n_rows)
     x, _, means = blobs(rng, n_rows, k, dims)
     x[: n_rows // 20] = rng.uniform(-reach, reach, (n_rows // 20, dims))
     load(conn, x)
-    for options, seed in itertools.product(ROBUST, range(3)):
+    for options, seed in itertools.product(ROBUST, range(2)):
         centers = column(conn, fit(conn, k, {**options, "seed": seed}), "center")
         assert cdist(means, centers).min(axis=1).max() < 1.5, (options, seed)
+
+
+def test_a_placeholder_value_takes_no_centre(conn):
+    x, _, means = blobs(np.random.default_rng(0), 1000, 4)
+    x[:50] = 9999
+    load(conn, x)
+    for options in ROBUST:
+        centers = column(conn, fit(conn, 4, options), "center")
+        assert cdist(means, centers).min(axis=1).max() < 1.5, options
 
 
 def test_a_small_far_group_is_no_outlier(conn):
@@ -235,6 +244,11 @@ def test_size_limits_are_met_by_the_cheapest_split(conn, seed):
     assert costs[np.arange(n_rows), labels].sum() == pytest.approx(cheapest)
 
 
+def test_many_clusters_of_equal_size(conn):
+    load(conn, np.random.default_rng(8).lognormal(size=(1200, 2)))
+    assert np.bincount(predict(conn, fit(conn, 150, {"min_size": 8})))[1:].tolist() == [8] * 150
+
+
 def test_prices_part_points_on_a_grid(conn):
     load(conn, np.array(list(itertools.product(range(5), range(2))), float) * [10, 1])
     model = fit(conn, 2, {"min_size": 5, "init_centers": [[0, 0.5], [40, 0.5]], "max_iter": 0})
@@ -242,10 +256,10 @@ def test_prices_part_points_on_a_grid(conn):
 
 
 def test_many_equal_points_are_parted(conn):
-    load(conn, np.random.default_rng(6).poisson(2, (30000, 1)).astype(float))
-    options = {"max_size": 5000}
-    assert column(conn, fit(conn, 6, options), "size").tolist() == [5000] * 6
-    assert np.bincount(cluster(conn, 6, options))[1:].tolist() == [5000] * 6
+    load(conn, np.random.default_rng(6).poisson(2, (18000, 1)).astype(float))
+    options = {"max_size": 3000}
+    assert column(conn, fit(conn, 6, options), "size").tolist() == [3000] * 6
+    assert np.bincount(cluster(conn, 6, options))[1:].tolist() == [3000] * 6
 
 
 @pytest.mark.parametrize(

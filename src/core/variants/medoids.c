@@ -99,22 +99,45 @@ snap_to_rows(KmTraining *training, const KmRows *rows)
 	} while (n_found > 0);
 }
 
-static void
-swap_among(KmTraining *training, const KmRows *rows, const int64_t *candidates, int count)
+/* Rows whose cost to these centres is past the reach are outliers. */
+typedef struct Bulk
 {
-	KmData *swaps = km_swaps_data(rows, training->plan->metric, candidates, count);
+	KmCenters *centers;
+	double reach;
+} Bulk;
 
+/* An outlier may not be a medoid, though one that lies far enough would lower the sum. */
+static int
+drop_outliers(const KmRows *rows, Bulk bulk, int64_t *candidates, int count)
+{
+	KmWeighted *costs = km_row_costs(rows, bulk.centers, NULL);
+	int n_kept = 0;
+
+	for (int i = 0; i < count; i++)
+	{
+		if (costs[candidates[i]].weight > 0 && costs[candidates[i]].value <= bulk.reach)
+			candidates[n_kept++] = candidates[i];
+	}
+	km_free(rows->env, costs);
+	return n_kept;
+}
+
+static void
+swap_among(KmTraining *training, const KmRows *rows, Bulk bulk, int64_t *candidates, int count)
+{
+	int n_kept = drop_outliers(rows, bulk, candidates, count);
+	KmData *swaps = km_swaps_data(rows, training->plan->metric, candidates, n_kept);
 	/* Swaps end by themselves, and rows on a sphere are there already. */
-	km_refine_method(
-		training, swaps,
-		(KmRefinement){.k = training->centers->k, .max_iter = training->plan->max_iter});
+	KmRefinement refinement = {.k = training->centers->k, .max_iter = training->plan->max_iter};
+
+	km_refine_method(training, swaps, refinement);
 	km_swaps_result(swaps, training->centers);
 	swaps->ops->free(swaps);
 }
 
 /* Tries the rows near the point where each medoid would be if it did not have to be a row. */
 static void
-swap_central_rows(KmTraining *training, const KmRows *rows)
+swap_central_rows(KmTraining *training, const KmRows *rows, Bulk bulk)
 {
 	const KmPlan *plan = training->plan;
 	const KmCenters *medoids = training->centers;
@@ -138,30 +161,24 @@ swap_central_rows(KmTraining *training, const KmRows *rows)
 	km_run_method(&middles, method, refinement);
 	count = find_central_rows(rows, middles.centers, depth, positions);
 	km_centers_free(middles.centers);
-	swap_among(training, rows, positions, count);
+	swap_among(training, rows, bulk, positions, count);
 	km_free(training->env, positions);
 }
 
-/* Tries every row within "reach" of "start", in random order. */
+/* In random order. */
 static void
-swap_all_rows(KmTraining *training, const KmRows *rows, const KmCenters *start, double reach)
+swap_all_rows(KmTraining *training, const KmRows *rows, Bulk bulk)
 {
-	KmWeighted *costs = km_row_costs(rows, start, NULL);
 	int64_t *positions = KM_NEW_ZERO(training->env, int64_t, rows->n_rows);
-	int count = 0;
 
 	for (int64_t row = 0; row < rows->n_rows; row++)
 	{
-		int64_t place;
+		int64_t place = km_random_below(&training->random, row + 1);
 
-		if (costs[row].weight == 0 || costs[row].value > reach)
-			continue;
-		place = km_random_below(&training->random, count + 1);
-		positions[count++] = positions[place];
+		positions[row] = positions[place];
 		positions[place] = row;
 	}
-	km_free(training->env, costs);
-	swap_among(training, rows, positions, count);
+	swap_among(training, rows, bulk, positions, (int) rows->n_rows);
 	km_free(training->env, positions);
 }
 
@@ -181,30 +198,28 @@ km_train_medoids(KmTraining *training)
 	const KmPlan *plan = training->plan;
 	int64_t n_small = KM_MAX(SMALL_ROWS, (int64_t) plan->k * SMALL_ROWS_PER_CENTER);
 	KmRows *sample = km_start_sample(training);
-	double reach = km_start_robustly(training, sample);
+	Bulk bulk = {.reach = km_start_robustly(training, sample)};
 	const KmCenters *centers = training->centers;
-	KmCenters *start = km_centers_of(training->env, centers->points, centers->k, centers->dims);
 	KmRows *large;
 
 	km_rows_free(sample);
-	start->norm = centers->norm;
-	km_centers_prepare(start);
+	bulk.centers = km_centers_of(training->env, centers->points, centers->k, centers->dims);
 	large = draw_sample(training, LARGE_ROWS);
 	snap_to_rows(training, large);
 
 	n_small *= plan->effort == KM_EFFORT_HIGH ? 8 : 1;
 	if (plan->max_iter > 0 && large->n_rows <= 2 * n_small)
 	{
-		swap_central_rows(training, large);
-		swap_all_rows(training, large, start, reach);
+		swap_central_rows(training, large, bulk);
+		swap_all_rows(training, large, bulk);
 	}
 	else if (plan->max_iter > 0)
 	{
 		sample = km_rows_sample(large, n_small, km_random_bits(&training->random));
-		swap_all_rows(training, sample, start, reach);
+		swap_all_rows(training, sample, bulk);
 		km_rows_free(sample);
-		swap_central_rows(training, large);
+		swap_central_rows(training, large, bulk);
 	}
 	km_rows_free(large);
-	km_centers_free(start);
+	km_centers_free(bulk.centers);
 }

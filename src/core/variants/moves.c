@@ -204,7 +204,10 @@ offer_batch(void *context, const KmBatch *batch, void *scratch, void *partial)
 		int label;
 
 		km_costs(refill->centers, batch->points + i * dims, costs);
-		label = offers.labels[i] = choose_label(costs, refill->prices, moves->k, old[i]);
+		label = old[i];
+		if (refill->prices != NULL)
+			label = choose_label(costs, refill->prices, moves->k, label);
+		offers.labels[i] = label;
 		for (int to = 0; to < moves->k; to++)
 			is_offered |= costs[to] - costs[label] < wall_of(moves, (size_t) label * moves->k + to);
 		if (!is_offered)

@@ -40,7 +40,7 @@ extern void km_moves_free(KmMoves *moves);
 
 /*
  * Gives each row the label of least cost plus price, keeping its old one on a tie, and refills the
- * lists, to about the depth wanted.
+ * lists, to about the depth wanted.  Without prices, it changes no label.
  */
 extern void km_moves_refill(KmMoves *moves, const KmCenters *centers, const double *prices,
 							int64_t depth);

@@ -6,10 +6,11 @@
 #include <string.h>
 
 #include "core/variants/method.h"
+#include "core/variants/row_state.h"
 #include "core/variants/start.h"
 
 #define PASSES_PER_ROUND 6
-/* Refining can widen a cluster again.  Later rounds only add centres, so the growth must end. */
+/* Refining can widen a cluster again, so after these rounds the rows left out become centres. */
 #define REFINED_ROUNDS 48
 
 typedef struct Farthest
@@ -55,93 +56,185 @@ is_too_far(const KmPlan *plan, double cost)
 	return km_metric_distance(plan->metric, cost) > plan->max_radius;
 }
 
-/* Neighbouring clusters are often too wide at the same spot, where one new centre serves both. */
-static bool
-is_covered(const KmPlan *plan, const KmCenters *centers, int first_new, const double *point)
+/* The centres so far, and those that this round adds. */
+typedef struct Growth
 {
-	for (int j = first_new; j < centers->k; j++)
-	{
-		if (!is_too_far(plan, km_cost(centers->norm, point, km_center(centers, j), centers->dims)))
-			return true;
-	}
-	return false;
+	const KmPlan *plan;
+	const KmRows *rows;
+	const KmCenters *old;
+	double *points;
+	int k;
+	int64_t capacity;
+} Growth;
+
+static Growth
+begin_growth(const KmTraining *training)
+{
+	const KmCenters *old = training->centers;
+	size_t size = sizeof(double) * old->k * old->dims;
+
+	return (Growth){.plan = training->plan,
+					.rows = training->data->rows,
+					.old = old,
+					.points = km_copy(training->env, old->points, size),
+					.k = old->k,
+					.capacity = old->k};
 }
 
+/* Makes a row a centre, unless it is within the radius of another that this round added. */
 static void
-check_room(KmEnv *env, const KmPlan *plan, const KmCenters *centers)
+cover_row(Growth *growth, int64_t row)
 {
-	int limit = KM_MIN(KM_MAX_K, KM_MAX_CENTER_CELLS / centers->dims);
+	KmEnv *env = growth->rows->env;
+	size_t dims = growth->old->dims;
+	int limit = (int) KM_MIN(KM_MAX_K, KM_MAX_CENTER_CELLS / dims);
+	double *point;
 
-	if (centers->k >= limit)
+	growth->points =
+		km_grow(env, growth->points, sizeof(double) * dims, growth->k + 1, &growth->capacity);
+	km_attend(env);
+	point = growth->points + growth->k * dims;
+	km_rows_fetch(growth->rows, &row, 1, point, NULL);
+	for (int j = growth->old->k; j < growth->k; j++)
+	{
+		if (!is_too_far(growth->plan,
+						km_cost(growth->old->norm, point, growth->points + j * dims, (int) dims)))
+			return;
+	}
+	if (++growth->k > limit)
 		km_fail(env, KM_ERROR_LIMIT, "Use a larger max_radius.  It is measured after scaling.",
-				"max_radius of %g needs more than the limit of %d clusters", plan->max_radius,
-				limit);
+				"max_radius of %g needs more than the limit of %d clusters",
+				growth->plan->max_radius, limit);
+}
+
+/* Returns whether there are new centres. */
+static bool
+end_growth(KmTraining *training, Growth *growth)
+{
+	KmCenters *grown = km_centers_of(training->env, growth->points, growth->k, growth->old->dims);
+	bool has_grown = growth->k > growth->old->k;
+
+	grown->norm = growth->old->norm;
+	km_centers_prepare(grown);
+	km_centers_free(training->centers);
+	km_free(training->env, growth->points);
+	training->centers = grown;
+	return has_grown;
 }
 
 /* Returns whether any cluster was too wide. */
 static bool
-add_centers(KmTraining *training, const KmRows *rows)
+cover_farthest_rows(KmTraining *training)
 {
-	KmEnv *env = training->env;
-	KmCenters *old = training->centers;
-	KmCenters *grown = km_centers_create(env, 2 * old->k, old->dims);
-	Search search = {.k = old->k, .farthest = KM_NEW_ZERO(env, Farthest, old->k)};
+	Growth growth = begin_growth(training);
+	Search search = {.k = growth.k, .farthest = KM_NEW_ZERO(training->env, Farthest, growth.k)};
 
-	km_scan(rows, &(KmScan){.context = &search,
-							.centers = old,
-							.partial_size = sizeof(Farthest) * old->k,
-							.map = map_farthest,
-							.fold = fold_farthest});
-	grown->k = old->k;
-	grown->norm = old->norm;
-	memcpy(grown->points, old->points, sizeof(double) * old->k * old->dims);
+	km_scan(growth.rows, &(KmScan){.context = &search,
+								   .centers = growth.old,
+								   .partial_size = sizeof(Farthest) * search.k,
+								   .map = map_farthest,
+								   .fold = fold_farthest});
 	for (int j = 0; j < search.k; j++)
 	{
-		double *point = km_center(grown, grown->k);
-
-		if (!is_too_far(training->plan, search.farthest[j].cost))
-			continue;
-		km_attend(env);
-		km_rows_fetch(rows, &search.farthest[j].row, 1, point, NULL);
-		if (is_covered(training->plan, grown, search.k, point))
-			continue;
-		check_room(env, training->plan, grown);
-		grown->k++;
+		if (is_too_far(training->plan, search.farthest[j].cost))
+			cover_row(&growth, search.farthest[j].row);
 	}
-	km_centers_prepare(grown);
-	km_centers_free(old);
-	km_free(env, search.farthest);
-	training->centers = grown;
-	return grown->k > search.k;
+	km_free(training->env, search.farthest);
+	return end_growth(training, &growth);
+}
+
+typedef struct Marking
+{
+	const KmPlan *plan;
+	KmPages *is_far;
+} Marking;
+
+static void
+mark_far_rows(void *context, const KmBatch *batch, void *scratch, void *partial)
+{
+	const Marking *marking = context;
+	bool *is_far = scratch;
+
+	for (int i = 0; i < batch->n_rows; i++)
+		is_far[i] = batch->weights[i] > 0 && is_too_far(marking->plan, batch->cost[i]);
+	km_pages_write(marking->is_far, batch->index, 0, batch->n_rows, is_far);
 }
 
 static void
-refine_on(KmTraining *training, const KmRows *rows, int max_iter)
+cover_all_rows(KmTraining *training)
 {
+	KmEnv *env = training->env;
+	Growth growth = begin_growth(training);
+	const KmRows *rows = growth.rows;
+	Marking marking = {training->plan, km_row_state_create(rows, sizeof(bool))};
+	bool *is_far = KM_NEW(env, bool, rows->batch_rows);
+
+	km_scan(rows, &(KmScan){.context = &marking,
+							.centers = growth.old,
+							.scratch_size = rows->batch_rows,
+							.map = mark_far_rows});
+	for (int64_t batch = 0; batch < rows->n_batches; batch++)
+	{
+		int n_rows = km_batch_size(rows, batch);
+
+		km_attend(env);
+		km_pages_begin_access(env);
+		memmove(is_far, km_pages_read(marking.is_far, batch, 0, n_rows, is_far), n_rows);
+		km_pages_end_access(env);
+		for (int i = 0; i < n_rows; i++)
+		{
+			if (is_far[i])
+				cover_row(&growth, batch * rows->batch_rows + i);
+		}
+	}
+	km_free(env, is_far);
+	km_pages_free(marking.is_far);
+	end_growth(training, &growth);
+}
+
+/* New centres may have taken all the rows of an old one. */
+static void
+drop_empty_centers(KmTraining *training)
+{
+	KmCenters *centers = training->centers;
+	KmStats *stats = km_stats_create(training->env, centers->capacity, centers->dims);
+
+	training->data->ops->pass(training->data, centers, stats);
+	centers->k = 0;
+	for (int j = 0; j < stats->k; j++)
+	{
+		if (stats->weight[j] > 0)
+			memmove(km_center(centers, centers->k++), km_center(centers, j),
+					sizeof(double) * centers->dims);
+	}
+	km_centers_prepare(centers);
+	km_stats_free(stats);
+}
+
+static void
+refine(KmTraining *training, int max_iter)
+{
+	const KmRows *rows = training->data->rows;
 	KmRefinement refinement = km_method_refinement(training->plan, rows);
+	int earlier = training->iterations;
 
 	refinement.k = training->centers->k;
 	refinement.max_iter = KM_MIN(refinement.max_iter, max_iter);
 	km_run_method(training, km_metric_data(training->plan, rows), refinement);
+	training->iterations += earlier;
 }
 
 void
 km_train_within_radius(KmTraining *training)
 {
-	const KmPlan *plan = training->plan;
-	const KmRows *rows = training->data->rows;
-	int iterations;
+	int round = 0;
 
-	km_start_plainly(training, rows);
-	refine_on(training, rows, plan->max_iter);
-	iterations = training->iterations;
-	for (int round = 0; add_centers(training, rows); round++)
-	{
-		if (round >= REFINED_ROUNDS)
-			continue;
-		refine_on(training, rows, PASSES_PER_ROUND);
-		iterations += training->iterations;
-		training->converged = plan->max_iter > 0;
-	}
-	training->iterations = iterations;
+	km_start_plainly(training, training->data->rows);
+	refine(training, training->plan->max_iter);
+	for (; round < REFINED_ROUNDS && cover_farthest_rows(training); round++)
+		refine(training, PASSES_PER_ROUND);
+	if (round == REFINED_ROUNDS)
+		cover_all_rows(training);
+	if (round > 0)
+		drop_empty_centers(training);
 }

@@ -37,7 +37,6 @@ typedef struct Sized
 	KmMethod method;
 	KmPages *labels;
 	KmTransport *transport;
-	KmData *medians; /* under Manhattan */
 } Sized;
 
 static void
@@ -77,22 +76,6 @@ relabel(const KmData *data, KmBatch *batch, void *scratch)
 	return 0;
 }
 
-/* Medians may come from a sample, whose rows only prices can place. */
-static void
-pass_medians(Sized *sized, const KmCenters *centers, KmStats *stats)
-{
-	KmEnv *env = centers->env;
-	KmCenters *priced = km_centers_of(env, centers->points, centers->k, centers->dims);
-
-	priced->norm = centers->norm;
-	priced->prices = KM_NEW(env, double, centers->k);
-	km_transport_prices(sized->transport, centers, priced->prices);
-	km_centers_prepare(priced);
-	sized->medians->ops->pass(sized->medians, priced, stats);
-	km_free(env, priced->prices);
-	km_centers_free(priced);
-}
-
 static void
 pass(KmData *data, const KmCenters *centers, KmStats *stats)
 {
@@ -100,10 +83,7 @@ pass(KmData *data, const KmCenters *centers, KmStats *stats)
 	KmStatsScan scan = {.reweigh = relabel, .scratch_per_row = sizeof(int32_t)};
 
 	km_transport_solve(sized->transport, centers);
-	if (sized->medians != NULL)
-		pass_medians(sized, centers, stats);
-	else
-		km_scan_stats(data, centers, scan, stats);
+	km_scan_stats(data, centers, scan, stats);
 
 	/* Every cluster has rows, if only weightless ones, so none may be moved or dropped as empty. */
 	for (int j = 0; j < centers->k; j++)
@@ -126,8 +106,6 @@ refine_on(KmTraining *training, const KmRows *rows, bool is_last, double *prices
 
 	sized->labels = km_row_state_create(rows, sizeof(int32_t));
 	sized->transport = km_transport_create(rows, k, limits.min, limits.max, prices, sized->labels);
-	if (km_plan_norm(plan) == KM_NORM_MANHATTAN)
-		sized->medians = km_metric_data(plan, rows);
 	refinement.k = k;
 	refinement.overshoot = OVERSHOOT;
 	if (!is_last)
@@ -135,8 +113,6 @@ refine_on(KmTraining *training, const KmRows *rows, bool is_last, double *prices
 	cost = km_refine_method(training, &sized->method.data, refinement);
 	km_transport_guess(sized->transport, prices);
 
-	if (sized->medians != NULL)
-		sized->medians->ops->free(sized->medians);
 	km_transport_free(sized->transport);
 	km_pages_free(sized->labels);
 	sized->method.ops.free(&sized->method.data);
@@ -222,8 +198,6 @@ choose_start(KmTraining *training, const KmRows *sample, double *prices)
 			seed_evenly(training, sample, k);
 		else
 			km_seed(data, KM_INIT_PLUS_PLUS, k, &training->random, centers);
-		centers->norm = best->norm;
-		km_centers_prepare(centers);
 		if (centers->k == k)
 			cost = refine_on(training, sample, false, new_prices);
 		if (cost < best_cost)
@@ -347,8 +321,7 @@ nudge_centers(KmTraining *training, KmPages *labels)
 	size_t n_cells = (size_t) centers->k * centers->dims;
 	double *original = km_copy(training->env, centers->points, sizeof(double) * n_cells);
 	Strays before = count_strays(rows, labels, centers);
-	double mean_cost = before.total_cost / (double) rows->n_rows;
-	double step = NUDGE * (centers->norm == KM_NORM_SQUARED ? sqrt(mean_cost) : mean_cost);
+	double step = NUDGE * sqrt(before.total_cost / (double) rows->n_rows);
 
 	for (size_t i = 0; i < n_cells; i++)
 		centers->points[i] += step * (km_random_uniform(&training->random) - 0.5);

@@ -15,11 +15,15 @@
 
 #define ROWS_PER_CENTER 512
 #define MIN_SAMPLE_ROWS 4096
-#define MAX_SAMPLE_ROWS 262144
+#define MAX_SAMPLE_ROWS 131072
 #define PROBES_PER_CENTER 8
 #define MIN_PROBES 32
-/* An isolated row is this many times farther from the probes than three in four rows are. */
+#define MAX_STARTS 4
+/* A usual distance is one that this share of the rows is within. */
+#define USUAL_SHARE 0.75
+/* In usual distances: from an isolated row to the probes, and from a centre to the cap. */
 #define ISOLATION_FACTOR 3.0
+#define CAP_FACTOR 6.0
 
 KmRows *
 km_start_sample(KmTraining *training)
@@ -128,62 +132,35 @@ probe(const KmRows *sample, int k, uint64_t seed, bool side, KmWeighted *isolati
 	km_free(env, positions);
 }
 
+typedef struct Start
+{
+	KmCenters *centers;
+	KmWeighted *costs; /* of the whole sample */
+	double reach;      /* the highest cost of a row that it was trained on, if not on all */
+} Start;
+
 typedef struct Contest
 {
 	KmTraining *training;
 	const KmRows *sample;
-	double cap; /* on a cost */
 	bool *is_outlier;
-
-	KmCenters *best;
-	double best_score;
-	double best_reach; /* the highest cost of a row that it was trained on */
+	int n_starts;
+	Start starts[MAX_STARTS];
 } Contest;
 
 static void
 enter_start(Contest *contest, const KmRows *rows)
 {
-	KmEnv *env = rows->env;
-	int64_t n_rows = contest->sample->n_rows;
-	double trim = contest->training->plan->trim;
-	KmCenters *start = cluster_plainly(contest->training, rows);
-	KmWeighted *costs;
-	double cap = contest->cap;
-	double score = 0;
-	double reach = 0;
+	Start *start = &contest->starts[contest->n_starts++];
 
-	start->norm = km_plan_norm(contest->training->plan);
-	km_centers_prepare(start);
-	costs = km_row_costs(contest->sample, start, NULL);
-	for (int64_t row = 0; row < n_rows; row++)
+	start->centers = cluster_plainly(contest->training, rows);
+	start->costs = km_row_costs(contest->sample, start->centers, NULL);
+	start->reach = rows == contest->sample ? INFINITY : 0;
+	for (int64_t row = 0; row < contest->sample->n_rows; row++)
 	{
 		if (!contest->is_outlier[row])
-			reach = KM_MAX(reach, costs[row].value);
+			start->reach = KM_MAX(start->reach, start->costs[row].value);
 	}
-	km_free(env, costs);
-
-	start->norm = KM_NORM_SQUARED;
-	km_centers_prepare(start);
-	costs = km_row_costs(contest->sample, start, NULL);
-	if (trim > 0)
-		cap = km_quantile_of(env, costs, n_rows, 1 - trim);
-	cap = KM_MIN(cap, contest->cap);
-	for (int64_t row = 0; row < n_rows; row++)
-		score += costs[row].weight * sqrt(KM_MIN(costs[row].value, cap));
-	/* Trimmed rows cost nothing. */
-	score -= trim * contest->sample->store->weight * sqrt(trim > 0 ? cap : 0);
-	km_free(env, costs);
-
-	if (contest->best != NULL && score >= contest->best_score)
-	{
-		km_centers_free(start);
-		return;
-	}
-	if (contest->best != NULL)
-		km_centers_free(contest->best);
-	contest->best = start;
-	contest->best_score = score;
-	contest->best_reach = rows == contest->sample ? INFINITY : reach;
 }
 
 /* Counts rows whose cost is past the limit as outliers too, and tries a start without them all. */
@@ -213,55 +190,111 @@ enter_start_without(Contest *contest, const KmWeighted *costs, double limit)
 
 /* A few times the radius of the bulk of the rows, as a cost. */
 static double
-choose_cap(KmEnv *env, const KmWeighted *remoteness, int64_t n_rows)
+remote_cost(KmEnv *env, const KmWeighted *remoteness, int64_t n_rows)
 {
 	double by_most = 3 * 3 * km_quantile_of(env, remoteness, n_rows, 0.9);
 	double by_half = 10 * 10 * km_quantile_of(env, remoteness, n_rows, 0.5);
 
-	if (by_half > 0)
-		return KM_MIN(by_most, by_half);
-	return by_most > 0 ? by_most : INFINITY;
+	return by_half > 0 ? KM_MIN(by_most, by_half) : by_most;
+}
+
+static void
+enter_starts_without_outliers(Contest *contest)
+{
+	const KmRows *sample = contest->sample;
+	const KmPlan *plan = contest->training->plan;
+	KmEnv *env = sample->env;
+	int64_t n_rows = sample->n_rows;
+	uint64_t seed = km_random_bits(&contest->training->random);
+	KmWeighted *remoteness = measure_remoteness(sample);
+	KmWeighted *isolation = KM_NEW(env, KmWeighted, n_rows);
+
+	for (int64_t row = 0; row < n_rows; row++)
+		isolation[row] = (KmWeighted){0, remoteness[row].weight};
+	probe(sample, plan->k, seed, false, isolation);
+	probe(sample, plan->k, seed, true, isolation);
+	enter_start_without(contest, isolation,
+						ISOLATION_FACTOR * ISOLATION_FACTOR *
+							km_quantile_of(env, isolation, n_rows, USUAL_SHARE));
+	km_free(env, isolation);
+	enter_start_without(contest, remoteness, remote_cost(env, remoteness, n_rows));
+	if (plan->trim > 0)
+		enter_start_without(contest, remoteness,
+							km_quantile_of(env, remoteness, n_rows, 1 - plan->trim));
+	km_free(env, remoteness);
+}
+
+/* The sum of distances, none counting for more than the cap, and trimmed rows for nothing. */
+static double
+score_start(const Contest *contest, const Start *start, double cap)
+{
+	const KmRows *sample = contest->sample;
+	double trim = contest->training->plan->trim;
+	double score = 0;
+
+	if (trim > 0)
+	{
+		cap = fmin(cap, km_quantile_of(sample->env, start->costs, sample->n_rows, 1 - trim));
+		score = -trim * sample->store->weight * sqrt(cap);
+	}
+	for (int64_t row = 0; row < sample->n_rows; row++)
+		score += start->costs[row].weight * sqrt(KM_MIN(start->costs[row].value, cap));
+	return score;
+}
+
+/* A start that lacks centres would be filled up with outliers, so it cannot win. */
+static const Start *
+choose_start(const Contest *contest)
+{
+	const Start *end = contest->starts + contest->n_starts;
+	const Start *best = contest->starts;
+	double best_score = INFINITY;
+	double cap = INFINITY;
+
+	for (const Start *start = contest->starts; start < end; start++)
+	{
+		double usual = km_quantile_of(contest->sample->env, start->costs, contest->sample->n_rows,
+									  USUAL_SHARE);
+
+		if (usual > 0)
+			cap = KM_MIN(cap, CAP_FACTOR * CAP_FACTOR * usual);
+	}
+	for (const Start *start = contest->starts; start < end; start++)
+	{
+		double score = score_start(contest, start, cap);
+
+		if (score < best_score && start->centers->k >= best->centers->k)
+		{
+			best = start;
+			best_score = score;
+		}
+	}
+	return best;
 }
 
 double
 km_start_robustly(KmTraining *training, const KmRows *sample)
 {
-	KmEnv *env = training->env;
-	const KmPlan *plan = training->plan;
-	int64_t n_rows = sample->n_rows;
-	uint64_t seed = km_random_bits(&training->random);
 	Contest contest = {.training = training, .sample = sample};
-	KmWeighted *remoteness;
-	KmWeighted *isolation;
+	const Start *best;
 
-	if (training->centers->k == plan->k)
+	if (training->centers->k == training->plan->k)
 	{
 		adopt_norm(training);
 		return INFINITY;
 	}
-	remoteness = measure_remoteness(sample);
-	contest.cap = choose_cap(env, remoteness, n_rows);
-	contest.is_outlier = KM_NEW_ZERO(env, bool, n_rows);
+	contest.is_outlier = KM_NEW_ZERO(training->env, bool, sample->n_rows);
 	enter_start(&contest, sample);
-
-	isolation = KM_NEW(env, KmWeighted, n_rows);
-	for (int64_t row = 0; row < n_rows; row++)
-		isolation[row] = (KmWeighted){0, remoteness[row].weight};
-	probe(sample, plan->k, seed, false, isolation);
-	probe(sample, plan->k, seed, true, isolation);
-	enter_start_without(&contest, isolation,
-						ISOLATION_FACTOR * ISOLATION_FACTOR *
-							km_quantile_of(env, isolation, n_rows, 0.75));
-	enter_start_without(&contest, remoteness, contest.cap);
-	if (plan->trim > 0)
-		enter_start_without(&contest, remoteness,
-							km_quantile_of(env, remoteness, n_rows, 1 - plan->trim));
-
-	km_free(env, isolation);
-	km_free(env, remoteness);
-	km_free(env, contest.is_outlier);
-	km_centers_free(training->centers);
-	training->centers = contest.best;
+	enter_starts_without_outliers(&contest);
+	best = choose_start(&contest);
+	km_centers_set(training->centers, best->centers->points, best->centers->k);
 	adopt_norm(training);
-	return contest.best_reach;
+
+	for (int i = 0; i < contest.n_starts; i++)
+	{
+		km_centers_free(contest.starts[i].centers);
+		km_free(training->env, contest.starts[i].costs);
+	}
+	km_free(training->env, contest.is_outlier);
+	return best->reach;
 }

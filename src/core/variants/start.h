@@ -15,8 +15,8 @@ extern void km_start_plainly(KmTraining *training, const KmRows *rows);
 
 /*
  * Plain k-means on "sample", or on what is left of it without its outliers if that serves most rows
- * better.  Returns the cost to the nearest centre past which a row is then an outlier: infinity if
- * none was left out.
+ * better.  Returns the squared distance to the nearest centre past which a row is then an outlier:
+ * infinity if none was left out.
  */
 extern double km_start_robustly(KmTraining *training, const KmRows *sample);
 

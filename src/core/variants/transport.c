@@ -12,6 +12,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "core/base/select.h"
 #include "core/variants/moves.h"
 
 #define MIN_DEPTH 32
@@ -36,6 +37,17 @@ struct KmTransport
 	int n_open;
 };
 
+/* One far cluster can have a huge price.  The others keep their digits if they stay near zero. */
+static void
+center_prices(KmTransport *transport)
+{
+	double *copy = memcpy(transport->distances, transport->prices, sizeof(double) * transport->k);
+	double median = km_select_largest(copy, transport->k, transport->k / 2);
+
+	for (int i = 0; i <= transport->k; i++)
+		transport->prices[i] -= median;
+}
+
 KmTransport *
 km_transport_create(const KmRows *rows, int k, int64_t min_size, int64_t max_size,
 					const double *prices, KmPages *labels)
@@ -55,8 +67,7 @@ km_transport_create(const KmRows *rows, int k, int64_t min_size, int64_t max_siz
 							   .distances = KM_NEW(env, double, k + 1),
 							   .previous = KM_NEW(env, int, k + 1),
 							   .order = KM_NEW(env, int, k + 1)};
-	if (prices != NULL)
-		memcpy(transport->prices, prices, sizeof(double) * k);
+	memcpy(transport->prices, prices, sizeof(double) * k);
 
 	/* Only a full cluster may be dearer than the pool, and only one at its minimum cheaper. */
 	for (int j = 0; j < k; j++)
@@ -64,6 +75,7 @@ km_transport_create(const KmRows *rows, int k, int64_t min_size, int64_t max_siz
 		transport->quotas[j] = transport->prices[j] > 0 ? max_size : min_size;
 		transport->pool_excess += transport->quotas[j];
 	}
+	center_prices(transport);
 	return transport;
 }
 
@@ -233,14 +245,14 @@ km_transport_solve(KmTransport *transport, const KmCenters *centers)
 			relieve(transport, centers, source);
 		}
 	}
-	for (int i = 0; i <= k; i++)
-		transport->prices[i] -= transport->prices[k];
+	center_prices(transport);
 }
 
 void
 km_transport_guess(const KmTransport *transport, double *prices)
 {
-	memcpy(prices, transport->prices, sizeof(double) * transport->k);
+	for (int j = 0; j < transport->k; j++)
+		prices[j] = transport->prices[j] - transport->prices[transport->k];
 }
 
 /*
@@ -289,11 +301,10 @@ km_transport_prices(KmTransport *transport, const KmCenters *centers, double *pr
 	int k = transport->k;
 	size_t n_words = KM_CEIL_DIV(k, 64);
 	uint64_t *reach = KM_NEW_ZERO(transport->env, uint64_t, k * n_words);
-	double lowest = INFINITY;
 	bool has_cycle = false;
 	double step;
 
-	km_moves_refill(transport->moves, centers, transport->prices, 1);
+	km_moves_refill(transport->moves, centers, NULL, 1);
 	step = find_ties(transport, centers, reach, (int) n_words) / (2 * k);
 	for (int via = 0; via < k; via++)
 	{
@@ -313,10 +324,7 @@ km_transport_prices(KmTransport *transport, const KmCenters *centers, double *pr
 		for (size_t word = 0; word < n_words; word++)
 			n_reached += __builtin_popcountll(reach[j * n_words + word]);
 		prices[j] = transport->prices[j] - step * (n_reached - 1);
-		lowest = KM_MIN(lowest, prices[j]);
 	}
-	for (int j = 0; j < k; j++)
-		prices[j] -= lowest;
 	km_free(transport->env, reach);
 	return has_cycle;
 }

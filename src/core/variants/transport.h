@@ -13,7 +13,7 @@
 typedef struct KmTransport KmTransport;
 
 /*
- * The limits must allow a split into k clusters.  "prices" is a first guess, or NULL.  "labels"
+ * The limits must allow a split into k clusters.  "prices" is a first guess.  "labels"
  * holds an int32 for each row (see row_state.h), and stays the caller's.
  */
 extern KmTransport *km_transport_create(const KmRows *rows, int k, int64_t min_size,
