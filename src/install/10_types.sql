@@ -30,6 +30,24 @@ CREATE FUNCTION kmeans.model_to_jsonb(kmeans.model) RETURNS jsonb
 CREATE CAST (jsonb AS kmeans.model) WITH FUNCTION kmeans.model_from_jsonb(jsonb) AS ASSIGNMENT;
 CREATE CAST (kmeans.model AS jsonb) WITH FUNCTION kmeans.model_to_jsonb(kmeans.model) AS ASSIGNMENT;
 
+CREATE FUNCTION kmeans.model_equal(kmeans.model, kmeans.model) RETURNS boolean
+	AS 'MODULE_PATHNAME', 'kmeans_model_equal' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
+CREATE FUNCTION kmeans.model_hash(kmeans.model) RETURNS integer
+	AS 'MODULE_PATHNAME', 'kmeans_model_hash' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
+
+CREATE OPERATOR kmeans.= (
+	LEFTARG = kmeans.model,
+	RIGHTARG = kmeans.model,
+	FUNCTION = kmeans.model_equal,
+	COMMUTATOR = OPERATOR(kmeans.=),
+	RESTRICT = eqsel,
+	JOIN = eqjoinsel,
+	HASHES
+);
+CREATE OPERATOR CLASS kmeans.model_ops DEFAULT FOR TYPE kmeans.model USING hash AS
+	OPERATOR 1 kmeans.=,
+	FUNCTION 1 kmeans.model_hash(kmeans.model);
+
 COMMENT ON TYPE kmeans.model IS 'a trained model: centres, cluster statistics and preprocessing';
 COMMENT ON FUNCTION kmeans.model_in IS 'reads a model from JSON text';
 COMMENT ON FUNCTION kmeans.model_out IS 'writes a model as JSON text';
@@ -37,6 +55,11 @@ COMMENT ON FUNCTION kmeans.model_recv IS 'reads a model from its binary form';
 COMMENT ON FUNCTION kmeans.model_send IS 'writes a model in its binary form';
 COMMENT ON FUNCTION kmeans.model_from_jsonb IS 'converts jsonb to a model';
 COMMENT ON FUNCTION kmeans.model_to_jsonb IS 'converts a model to jsonb';
+COMMENT ON FUNCTION kmeans.model_equal IS 'whether two models are the same in every field';
+COMMENT ON FUNCTION kmeans.model_hash IS 'hashes a model';
+COMMENT ON OPERATOR kmeans.= (kmeans.model, kmeans.model) IS 'equal';
+COMMENT ON OPERATOR CLASS kmeans.model_ops USING hash IS 'lets GROUP BY and DISTINCT take models';
+COMMENT ON OPERATOR FAMILY kmeans.model_ops USING hash IS 'lets GROUP BY and DISTINCT take models';
 COMMENT ON CAST (jsonb AS kmeans.model) IS 'converts jsonb to a model';
 COMMENT ON CAST (kmeans.model AS jsonb) IS 'converts a model to jsonb';
 

@@ -20,6 +20,7 @@ CFLAGS = -g -O1 -fno-omit-frame-pointer -fno-strict-aliasing $(CORE_CFLAGS) \
 LIBRARY := $(call objects,$(OBJECT_DIR),$(CORE_SOURCES) test/unit/host.c \
 	src/pg/types/json_reader.c src/pg/types/json_tree.c)
 
+SEEDS_coreset = test/fixtures/states/*.bin
 SEEDS_model_binary = test/fixtures/models/*.bin
 SEEDS_model_text = test/fixtures/models/*.json
 LIBS_model_text = -L$(shell $(PG_CONFIG) --pkglibdir) -lpgcommon -lpgport

@@ -46,6 +46,9 @@ CREATE FUNCTION through_a_table(model kmeans.model) RETURNS kmeans.model LANGUAG
 	SELECT kmeans.save('saved', model); SELECT kmeans.load('public.saved') $$;
 SELECT is(changed('through_a_table(model)'), 0::bigint, 'a model table');
 
+SELECT is(array_agg(n ORDER BY n), '{2,3}', 'equal models group together')
+FROM (SELECT count(*) AS n FROM generate_series(1, 5) i GROUP BY kmeans.from_centers(ARRAY[i % 2])) _;
+
 CREATE TABLE compressed (LIKE models);
 ALTER TABLE compressed ALTER model SET STORAGE extended;
 INSERT INTO compressed (model) VALUES (kmeans.from_centers(array_fill(7, '{2,5000}')));

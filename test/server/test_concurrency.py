@@ -159,7 +159,7 @@ def test_a_large_model_is_not_remembered_past_its_table(database, conn, change):
     assert value(conn, CENTER) == 1
     for statement in change.split(";"):
         writer.execute(statement)
-    with pytest.raises(psycopg.Error, match="does not exist|no current version"):
+    with pytest.raises(psycopg.Error, match=r"does not exist|no current version"):
         value(conn, CENTER)
     writer.execute(large, [2])
     assert value(conn, CENTER) == 2

@@ -9,13 +9,6 @@
 
 static const char *const format_names[] = {"kmeans.model", NULL};
 
-static const char *const algorithm_names[] = {
-	[KM_ALGORITHM_AUTO] = "auto",           [KM_ALGORITHM_LLOYD] = "lloyd",
-	[KM_ALGORITHM_MINIBATCH] = "minibatch", [KM_ALGORITHM_MEDOIDS] = "medoids",
-	[KM_ALGORITHM_FUZZY] = "fuzzy",         [KM_ALGORITHM_KERNEL] = "kernel",
-	[KM_ALGORITHM_SPECTRAL] = "spectral",   NULL,
-};
-
 static void
 visit_header(KmCodec *codec)
 {
@@ -112,7 +105,7 @@ km_model_visit(KmCodec *codec, KmModel *model)
 		*model = (KmModel){.space = KM_NEW_ZERO(km_codec_env(codec), KmSpace, 1)};
 
 	visit_header(codec);
-	model->algorithm = km_visit_choice(codec, "algorithm", model->algorithm, algorithm_names);
+	model->algorithm = km_visit_choice(codec, "algorithm", model->algorithm, km_algorithm_labels);
 	km_visit_text(codec, "options", &model->options);
 	km_visit_int64(codec, "n_rows", &model->n_rows, 0, INT64_MAX / 2);
 	km_visit_int64(codec, "n_skipped", &model->n_skipped, 0, INT64_MAX / 2);

@@ -2,6 +2,7 @@
 
 #include "access/detoast.h"
 #include "common/cryptohash.h"
+#include "common/hashfn.h"
 #include "common/sha2.h"
 #include "libpq/pqformat.h"
 #include "mb/pg_wchar.h"
@@ -217,4 +218,23 @@ Datum
 kmeans_model_to_jsonb(PG_FUNCTION_ARGS)
 {
 	return DirectFunctionCall1(jsonb_in, CStringGetDatum(model_to_json(PG_GETARG_DATUM(0))));
+}
+
+PG_FUNCTION_INFO_V1(kmeans_model_equal);
+Datum
+kmeans_model_equal(PG_FUNCTION_ARGS)
+{
+	ModelDigest first = model_digest(PG_GETARG_DATUM(0));
+	ModelDigest second = model_digest(PG_GETARG_DATUM(1));
+
+	PG_RETURN_BOOL(memcmp(&first, &second, sizeof(ModelDigest)) == 0);
+}
+
+PG_FUNCTION_INFO_V1(kmeans_model_hash);
+Datum
+kmeans_model_hash(PG_FUNCTION_ARGS)
+{
+	ModelDigest digest = model_digest(PG_GETARG_DATUM(0));
+
+	return hash_any(digest.bytes, sizeof(digest.bytes));
 }
