@@ -112,6 +112,19 @@ def test_past_the_limit_the_silhouette_is_a_fair_estimate(db):
         assert evaluate(db, threads=1) == estimate
 
 
+def test_few_sampled_rows_in_each_cluster_do_not_bias_the_silhouette(db):
+    db.execute(
+        """DROP TABLE IF EXISTS t, m; SELECT setseed(0);
+           CREATE TABLE t AS SELECT id, ARRAY[random(), random(), random()] AS v, 0 AS label
+           FROM generate_series(1, 60000) AS id"""
+    )
+    train(db, 200, algorithm="lloyd", init_method="random", max_iter=2)
+    exact = evaluate(db, silhouette_rows=60000).silhouette
+    estimates = [evaluate(db, silhouette_rows=100, seed=seed) for seed in range(16)]
+    errors = [(scores.silhouette - exact) / scores.silhouette_se for scores in estimates]
+    assert abs(np.mean(errors)) < 3 / np.sqrt(16)
+
+
 @pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize(("a_values", "b_values"), [(7, 5), (3000, 40)])
 def test_agreement_aggregates(db, workers, a_values, b_values):

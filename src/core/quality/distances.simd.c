@@ -13,6 +13,7 @@
 #define LEAST_COST_SHARE 1e-4
 /* Rows are taken in chunks that stay in the second-level cache while every tile visits them. */
 #define CHUNK_CELLS 16384
+#define SERIES_TERMS 16
 
 /* One tile's visit to some rows. */
 typedef struct Visit
@@ -24,17 +25,33 @@ typedef struct Visit
 	Doubles sums[TILE_VECTORS];
 } Visit;
 
+/* By its series, after halving the angle where that would converge slowly.  "x" is in [0, 1]. */
+ALWAYS_INLINE Doubles
+arc_sines(Doubles x)
+{
+	Longs is_large = (Longs) (x > 0.5);
+	Doubles small = doubles_select(is_large, doubles_sqrt((1 - x) / 2), x);
+	Doubles sum = doubles_of(1);
+
+	UNROLL
+	for (int odd = 2 * SERIES_TERMS - 1; odd > 0; odd -= 2)
+		sum = doubles_multiply_add(small * small * (odd * odd / ((odd + 1.0) * (odd + 2))), sum,
+								   doubles_of(1));
+	return doubles_select(is_large, M_PI / 2 - 2 * small * sum, small * sum);
+}
+
 /* In what follows, "metric" and "n_rows" are constants wherever a function is inlined. */
 
+/* km_metric_distance, for each lane. */
 ALWAYS_INLINE Doubles
 distances_of(KmMetric metric, Doubles costs)
 {
-	if (metric == KM_METRIC_EUCLIDEAN)
-		return doubles_sqrt(costs);
-	UNROLL
-	for (int lane = 0; lane < DOUBLE_LANES; lane++)
-		costs[lane] = km_metric_distance(metric, costs[lane]);
-	return costs;
+	if (metric == KM_METRIC_HAVERSINE)
+		return 2 * KM_EARTH_RADIUS_METERS *
+			   arc_sines(doubles_min(doubles_sqrt(costs) / 2, doubles_of(1)));
+	if (metric == KM_METRIC_COSINE)
+		return costs / 2;
+	return metric == KM_METRIC_MANHATTAN ? costs : doubles_sqrt(costs);
 }
 
 ALWAYS_INLINE void

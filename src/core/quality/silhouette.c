@@ -35,20 +35,20 @@ typedef struct Partial
 	double weights_without[KM_MEMBER_GROUPS];
 } Partial;
 
-/* A row's weighted distances to one cluster. */
+/* A row's mean distance to a cluster, and what it would be without each group.  NaN for no rows. */
 typedef struct Reach
 {
-	int cluster;
-	double sum;
-	double by_group[KM_MEMBER_GROUPS];
+	double all;
+	double without[KM_MEMBER_GROUPS];
 } Reach;
 
 typedef struct Subject
 {
+	const KmMember *member;
 	Reach own;
-	Reach neighbor;
-	double neighbor_distance;
-	int likeliest; /* the other cluster whose mean is nearest */
+	Reach neighbor;    /* the least over the other clusters so far */
+	double rival_cost; /* a cluster whose mean costs less may be nearer still */
+	int likeliest;     /* the other cluster whose mean is nearest */
 } Subject;
 
 /* Consecutive members that one task scores. */
@@ -58,8 +58,9 @@ typedef struct Task
 	int first;
 	int count;
 	Subject *subjects;
-	double *bounds; /* count x k */
-	int *visitors;  /* the subjects that need the cluster at hand */
+	double *bounds;  /* count x k */
+	int *visitors;   /* the subjects that need the cluster at hand */
+	bool *is_wanted; /* by cluster: whether any subject may need it */
 	double *tiles;
 	double *tile_squares;
 	double *sums; /* n_groups x task_rows */
@@ -87,6 +88,7 @@ carve_task(const Scoring *scoring, void *buffer)
 	task.subjects = KM_CARVE(&carver, Subject, rows);
 	task.bounds = KM_CARVE(&carver, double, rows * members->k);
 	task.visitors = KM_CARVE(&carver, int, rows);
+	task.is_wanted = KM_CARVE(&carver, bool, members->k);
 	task.tiles = KM_CARVE(&carver, double, rows * members->dims);
 	task.tile_squares = KM_CARVE(&carver, double, rows);
 	task.sums = KM_CARVE(&carver, double, rows * members->n_groups);
@@ -101,21 +103,41 @@ bound_subject(Task *task, int index)
 	double *bounds = task->bounds + (size_t) index * members->k;
 	Subject *subject = &task->subjects[index];
 	int own = members->members[task->first + index].cluster;
+	int likeliest = own;
+	double least = INFINITY;
 
 	km_costs(members->means, members->points + (size_t) (task->first + index) * members->dims,
 			 bounds);
-	subject->own.cluster = own;
-	subject->likeliest = own;
-	subject->neighbor_distance = INFINITY;
 	bounds[own] = INFINITY;
 	for (int c = 0; c < members->k; c++)
 	{
-		if (members->cluster_weights[c] <= 0)
-			bounds[c] = INFINITY;
-		if (bounds[c] < bounds[subject->likeliest])
-			subject->likeliest = c;
+		if (bounds[c] < least && members->cluster_weights[c] > 0)
+		{
+			least = bounds[c];
+			likeliest = c;
+		}
 	}
-	bounds[subject->likeliest] = INFINITY;
+	bounds[likeliest] = INFINITY;
+	*subject = (Subject){.member = &members->members[task->first + index],
+						 .neighbor.all = INFINITY,
+						 .likeliest = likeliest};
+	for (int g = 0; g < members->n_groups; g++)
+		subject->neighbor.without[g] = INFINITY;
+	task->is_wanted[own] = task->is_wanted[likeliest] = true;
+}
+
+static void
+want_rivals(Task *task, int index)
+{
+	const KmMembers *members = task->scoring->members;
+	const double *bounds = task->bounds + (size_t) index * members->k;
+	double rival_cost = task->subjects[index].rival_cost;
+
+	for (int c = 0; c < members->k; c++)
+	{
+		if (bounds[c] < rival_cost && members->cluster_weights[c] > 0)
+			task->is_wanted[c] = true;
+	}
 }
 
 static KmTiles
@@ -140,6 +162,55 @@ tile_visitors(const Task *task, int n_visitors)
 	return tiles;
 }
 
+/* The inverse of km_metric_distance. */
+static double
+cost_at(KmMetric metric, double distance)
+{
+	if (metric == KM_METRIC_HAVERSINE)
+		return pow(2 * sin(distance / (2 * KM_EARTH_RADIUS_METERS)), 2);
+	if (metric == KM_METRIC_COSINE)
+		return 2 * distance;
+	return metric == KM_METRIC_MANHATTAN ? distance : distance * distance;
+}
+
+/* From a visitor's sums, which lie a task's rows apart. */
+static Reach
+reach_of(const Scoring *scoring, int cluster, const double *sums, double own_weight)
+{
+	const KmMembers *members = scoring->members;
+	const double *group_weights = members->group_weights + (size_t) cluster * members->n_groups;
+	double weight = members->cluster_weights[cluster] - own_weight;
+	double rounding = members->cluster_weights[cluster] * 1e-14;
+	double sum = 0;
+	Reach reach = {0};
+
+	for (size_t g = 0; g < (size_t) members->n_groups; g++)
+		sum += sums[g * scoring->task_rows];
+	reach.all = weight > rounding ? sum / weight : NAN;
+	for (size_t g = 0; g < (size_t) members->n_groups; g++)
+		reach.without[g] = weight - group_weights[g] > rounding
+							   ? (sum - sums[g * scoring->task_rows]) / (weight - group_weights[g])
+							   : reach.all;
+	return reach;
+}
+
+static void
+note_reach(const Scoring *scoring, Subject *subject, int cluster, const double *sums)
+{
+	Reach reach;
+
+	if (cluster == subject->member->cluster)
+	{
+		subject->own = reach_of(scoring, cluster, sums, subject->member->own_weight);
+		return;
+	}
+	reach = reach_of(scoring, cluster, sums, 0);
+	subject->neighbor.all = KM_MIN(subject->neighbor.all, reach.all);
+	for (int g = 0; g < scoring->members->n_groups; g++)
+		subject->neighbor.without[g] = KM_MIN(subject->neighbor.without[g], reach.without[g]);
+	subject->rival_cost = cost_at(scoring->metric, subject->neighbor.all);
+}
+
 static void
 visit_cluster(Task *task, int cluster, int n_visitors)
 {
@@ -157,20 +228,7 @@ visit_cluster(Task *task, int cluster, int n_visitors)
 											 starts[g + 1], task->sums + g * stride);
 	}
 	for (int v = 0; v < n_visitors; v++)
-	{
-		Subject *subject = &task->subjects[task->visitors[v]];
-		Reach reach = {.cluster = cluster};
-
-		for (int g = 0; g < members->n_groups; g++)
-			reach.sum += reach.by_group[g] = task->sums[g * stride + v];
-		if (cluster == subject->own.cluster)
-			subject->own = reach;
-		else if (reach.sum / members->cluster_weights[cluster] < subject->neighbor_distance)
-		{
-			subject->neighbor = reach;
-			subject->neighbor_distance = reach.sum / members->cluster_weights[cluster];
-		}
-	}
+		note_reach(task->scoring, &task->subjects[task->visitors[v]], cluster, task->sums + v);
 }
 
 static bool
@@ -180,9 +238,8 @@ needs_visit(const Task *task, int index, int cluster, bool is_first_round)
 	double bound = task->bounds[(size_t) index * task->scoring->members->k + cluster];
 
 	if (is_first_round)
-		return cluster == subject->own.cluster || cluster == subject->likeliest;
-	return bound < INFINITY &&
-		   km_metric_distance(task->scoring->metric, bound) < subject->neighbor_distance;
+		return cluster == subject->member->cluster || cluster == subject->likeliest;
+	return bound < subject->rival_cost;
 }
 
 static void
@@ -192,6 +249,9 @@ visit_clusters(Task *task, bool is_first_round)
 	{
 		int n_visitors = 0;
 
+		if (!task->is_wanted[c])
+			continue;
+		task->is_wanted[c] = false;
 		for (int i = 0; i < task->count; i++)
 		{
 			if (needs_visit(task, i, c, is_first_round))
@@ -202,30 +262,10 @@ visit_clusters(Task *task, bool is_first_round)
 	}
 }
 
-/* NaN if no weight is left.  "left_out" is a group, or -1. */
 static double
-mean_distance(const KmMembers *members, const Reach *reach, double own_weight, int left_out)
+score_of(double a, double b)
 {
-	double whole = members->cluster_weights[reach->cluster];
-	double weight = whole - own_weight;
-	double sum = reach->sum;
-
-	if (left_out >= 0)
-	{
-		weight -= members->group_weights[reach->cluster * members->n_groups + left_out];
-		sum -= reach->by_group[left_out];
-	}
-	return weight > whole * 1e-14 ? sum / weight : NAN;
-}
-
-static double
-score_of(const KmMembers *members, const Subject *subject, int member, int left_out,
-		 double otherwise)
-{
-	double a = mean_distance(members, &subject->own, members->members[member].own_weight, left_out);
-	double b = mean_distance(members, &subject->neighbor, 0, left_out);
-
-	return a + b > 0 ? (b - a) / fmax(a, b) : otherwise;
+	return a + b > 0 ? (b - a) / KM_MAX(a, b) : 0;
 }
 
 static void
@@ -238,23 +278,26 @@ score_members(void *context, int64_t task_index, void *scratch, void *result)
 
 	task.first = (int) task_index * scoring->task_rows;
 	task.count = KM_MIN(scoring->task_rows, members->count - task.first);
+	memset(task.is_wanted, 0, sizeof(bool) * members->k);
 	for (int i = 0; i < task.count; i++)
 		bound_subject(&task, i);
 	visit_clusters(&task, true);
+	for (int i = 0; i < task.count; i++)
+		want_rivals(&task, i);
 	visit_clusters(&task, false);
 	for (int i = 0; i < task.count; i++)
 	{
-		int member = task.first + i;
-		double score = score_of(members, &task.subjects[i], member, -1, 0);
+		const Subject *subject = &task.subjects[i];
+		double weight = members->weights[task.first + i];
 
-		scoring->scores[member] = score;
+		scoring->scores[task.first + i] = score_of(subject->own.all, subject->neighbor.all);
 		for (int g = 0; g < members->n_groups; g++)
 		{
-			if (g == members->members[member].group)
+			if (g == subject->member->group)
 				continue;
 			partial->sums_without[g] +=
-				members->weights[member] * score_of(members, &task.subjects[i], member, g, score);
-			partial->weights_without[g] += members->weights[member];
+				weight * score_of(subject->own.without[g], subject->neighbor.without[g]);
+			partial->weights_without[g] += weight;
 		}
 	}
 }
@@ -277,7 +320,7 @@ score_all(Scoring *scoring)
 {
 	const KmMembers *members = scoring->members;
 	/* A square root costs about as much as ten dimensions, and an arc sine many more. */
-	double pair_operations = members->dims + (scoring->metric == KM_METRIC_HAVERSINE ? 100 : 10);
+	double pair_operations = members->dims + (scoring->metric == KM_METRIC_HAVERSINE ? 60 : 10);
 	double row_operations = (members->count + members->k) * pair_operations;
 	int rows = (int) fmin(TASK_OPERATIONS / row_operations, (double) TASK_BOUNDS / members->k);
 	KmJob job = {.context = scoring,
@@ -293,19 +336,17 @@ score_all(Scoring *scoring)
 }
 
 /*
- * The jackknife over groups.  The spread of the scores alone would miss that the sample is also
- * what each row is measured against.
+ * The jackknife over groups.  The sample is also what each row is measured against, so the spread
+ * of the scores would understate the error, and the least of several noisy means is biased low.
  */
-static double
-standard_error(const Scoring *scoring, double sampled_share)
+static KmSilhouette
+jackknife(const Scoring *scoring, double estimate, double unsampled_share)
 {
 	int n = scoring->members->n_groups;
 	double means[KM_MEMBER_GROUPS];
 	double mean = 0;
 	double squares = 0;
 
-	if (n == 1)
-		return 0;
 	for (int g = 0; g < n; g++)
 	{
 		means[g] = scoring->sums_without[g] / scoring->weights_without[g];
@@ -313,7 +354,8 @@ standard_error(const Scoring *scoring, double sampled_share)
 	}
 	for (int g = 0; g < n; g++)
 		squares += (means[g] - mean) * (means[g] - mean);
-	return sqrt(squares * (n - 1) / n * (1 - sampled_share));
+	estimate += (n - 1) * (estimate - mean) * unsampled_share;
+	return (KmSilhouette){KM_CLAMP(estimate, -1, 1), sqrt(squares * (n - 1) / n * unsampled_share)};
 }
 
 static double
@@ -354,9 +396,10 @@ km_silhouette(const KmRows *rows, const KmCenters *centers, const KmScatter *sca
 	{
 		scoring.scores = KM_NEW(rows->env, double, members->count);
 		score_all(&scoring);
-		silhouette.mean = mean_score(&scoring, 0, centers->k);
-		silhouette.standard_error =
-			standard_error(&scoring, (double) members->count / (double) population);
+		silhouette = (KmSilhouette){mean_score(&scoring, 0, centers->k), 0};
+		if (members->n_groups > 1)
+			silhouette =
+				jackknife(&scoring, silhouette.mean, 1 - members->count / (double) population);
 	}
 	for (int c = 0; by_cluster != NULL && c < centers->k; c++)
 		by_cluster[c] = scoring.scores != NULL ? mean_score(&scoring, c, c + 1) : NAN;
