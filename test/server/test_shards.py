@@ -3,11 +3,13 @@
 import json
 import re
 import threading
+from pathlib import Path
 from types import SimpleNamespace
 
 import psycopg
 import pytest
 
+from servers import Database
 from shards import Citus, ForeignPartitions, Relay
 
 COLUMNS = "x real, y float8, w real, size size_class, city text, v real[], hole real"
@@ -36,7 +38,9 @@ def start_cluster(start_server, engine, settings):
     for server in servers if engine is Citus else []:
         server.configure({"citus.local_hostname": server.host})
         server.run("pg_ctl", "reload", "-D", server.data)
-    cluster = SimpleNamespace(conn=coordinator.connect(), shards=shards, notices=[])
+    cluster = SimpleNamespace(
+        conn=coordinator.connect(), coordinator=coordinator, shards=shards, notices=[]
+    )
     cluster.relays = [Relay(shard) for shard in shards]
     cluster.engine = engine(cluster.conn, shards, [relay.host for relay in cluster.relays])
     cluster.engine.create_type("CREATE TYPE size_class AS ENUM ('small', 'large')")
@@ -256,6 +260,24 @@ def test_shard_that_stops_leaves_the_previous_version(cluster):
     assert value(cluster, train) == 2
 
 
+def test_rows_that_arrive_between_rounds(cluster):
+    """postgres_fdw keeps one snapshot, and Citus takes one for each round."""
+    starts = []
+
+    def insert_in_second_round(data):
+        if cluster.engine.start_signal in data:
+            starts.append(data)
+            if len(starts) == 2:
+                writer.execute(f"INSERT INTO sharded (part, x, y) VALUES ({key}, 1, -99)")
+
+    key = cluster.engine.keys[0]
+    cluster.relays[0].on_receive = insert_in_second_round
+    with cluster.coordinator.connect() as writer:
+        model = fit(cluster, "sharded", ["x", "y"])
+        assert writer.execute("DELETE FROM sharded WHERE y = -99").rowcount == 1
+    assert sum(clusters(cluster, model, "size")) == N_ROWS + isinstance(cluster.engine, Citus)
+
+
 def test_local_and_empty_partitions_mix_in(fdw):
     fdw.conn.execute("""
         CREATE TABLE here PARTITION OF sharded FOR VALUES IN (7);
@@ -348,3 +370,27 @@ def test_damaged_state_is_refused(fdw_cluster, requests):
             shard.execute(ask, [requests[0][:-1]])
         with pytest.raises(psycopg.errors.InvalidParameterValue, match="only together"):
             shard.execute("SELECT kmeans.shard_answer(%s)", [requests[0]])
+
+
+def test_manual(cluster):
+    """Follows docs/scaling.md, in a new database on each server."""
+    page = (Path(__file__).parents[2] / "docs/scaling.md").read_text()
+    servers = {
+        "coordinator": cluster.coordinator,
+        "one": cluster.shards[0],
+        "two": cluster.shards[1],
+    }
+    page = re.sub(r"(\w+)\.example", lambda name: servers[name[1]].host, page)
+    fdw_shard, fdw_coordinator, citus_coordinator, use = re.findall(r"```sql\n(.*?)```", page, re.S)
+    is_citus = isinstance(cluster.engine, Citus)
+
+    for name, server in servers.items():
+        with server.connect() as conn:
+            conn.execute("CREATE DATABASE shop")
+        if is_citus or name != "coordinator":
+            with server.connect("shop") as conn:
+                conn.execute("CREATE EXTENSION citus" if is_citus else fdw_shard)
+    script = (citus_coordinator if is_citus else fdw_coordinator) + use
+    result = Database(cluster.coordinator, "shop").psql("-At", input=script)
+    assert result.stdout.split()[-2:] == ["3|900", "300"], result.stderr
+    assert "fetching" not in result.stderr
