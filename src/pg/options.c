@@ -168,7 +168,8 @@ plan_from_options(Jsonb *options, OptionsCaller caller, int k)
 	read_options(plan, options);
 	if (k == 0)
 		plan->k = plan->n_init_centers;
-	if (plan->algorithm == KM_ALGORITHM_LLOYD && !is_given(plan, "tol"))
+	plan->has_tol = is_given(plan, "tol");
+	if (plan->algorithm == KM_ALGORITHM_LLOYD && !plan->has_tol)
 		plan->tol = LLOYD_TOL;
 
 	check_needs(plan);

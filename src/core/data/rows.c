@@ -253,7 +253,7 @@ scan_map(void *context, int64_t task, void *memory, void *partial)
 	const KmScan *scan = scanner->scan;
 	KmCarver carver = {memory};
 	ScanScratch scratch = carve_scan_scratch(&carver, rows, scan);
-	KmBatch batch = km_begin_batch(rows, &scratch.reader, task);
+	KmBatch batch = km_begin_batch(rows, &scratch.reader, scan->first_batch + task);
 
 	batch.points = km_read_points(rows, &scratch.reader, &batch, NULL, 0);
 	if (scan->wants_raw)
@@ -270,7 +270,7 @@ scan_fold(void *context, int64_t task, void *partial)
 {
 	const Scanner *scanner = context;
 
-	scanner->scan->fold(scanner->scan->context, task, partial);
+	scanner->scan->fold(scanner->scan->context, scanner->scan->first_batch + task, partial);
 }
 
 void
@@ -280,9 +280,10 @@ km_scan(const KmRows *rows, const KmScan *scan)
 	KmCarver carver = {0};
 	double per_row = read_operations(rows) + scan->operations_per_row +
 					 (scan->centers == NULL ? 0 : km_assign_operations(scan->centers));
+	int64_t n_batches = scan->n_batches > 0 ? scan->n_batches : rows->n_batches;
 	KmJob job = {.context = &scanner,
-				 .n_tasks = rows->n_batches,
-				 .operations = per_row * (double) rows->n_rows,
+				 .n_tasks = n_batches,
+				 .operations = per_row * (double) n_batches * rows->batch_rows,
 				 .partial_size = scan->partial_size,
 				 .map = scan_map,
 				 .fold = scan->fold == NULL ? NULL : scan_fold};

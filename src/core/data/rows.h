@@ -59,6 +59,8 @@ typedef struct KmScan
 	const KmCenters *centers; /* to assign each row first; or NULL */
 	bool wants_raw;
 	bool skips_cost;
+	int64_t first_batch;
+	int64_t n_batches;         /* 0 for all */
 	double operations_per_row; /* in map, roughly */
 	size_t scratch_size;
 	size_t partial_size;
@@ -84,8 +86,8 @@ extern KmReader km_carve_reader(KmCarver *carver, const KmRows *rows);
 /* Fills in all but the points. */
 extern KmBatch km_begin_batch(const KmRows *rows, KmReader *reader, int64_t index);
 /* The points of the batch's rows that "picks" lists, or of all if it is NULL. */
-extern const double *km_read_points(const KmRows *rows, KmReader *reader,
-									const KmBatch *batch, const int32_t *picks, int n_picks);
+extern const double *km_read_points(const KmRows *rows, KmReader *reader, const KmBatch *batch,
+									const int32_t *picks, int n_picks);
 
 /* Rough arithmetic per row in assigning it, for KmJob. */
 static inline double

@@ -6,6 +6,8 @@
 #include "core/base/select.h"
 
 #define CELLS_PER_COPY 262144
+/* A larger sample is drawn from one part of the rows after another, to bound the memory. */
+#define MOST_DRAWN_AT_ONCE 65536
 
 /* A row can be drawn for its weight, or for its weight times its cost. */
 enum
@@ -38,6 +40,14 @@ typedef struct Lottery
 	int64_t capacity;
 	double *priorities;
 } Lottery;
+
+/* Whole batches of the rows, and how many to draw from them. */
+typedef struct Part
+{
+	int64_t first_row;
+	int64_t n_rows;
+	int64_t count;
+} Part;
 
 typedef struct Draw
 {
@@ -154,15 +164,18 @@ draw_winners(KmEnv *env, const Lottery *lottery)
 }
 
 static Draw
-draw_by_priority(const KmRows *rows, const KmCenters *centers, int64_t count, uint64_t seed)
+draw_by_priority(const KmRows *rows, const KmCenters *centers, Part part, uint64_t seed)
 {
 	KmEnv *env = rows->env;
-	int64_t n_by_cost = centers == NULL ? 0 : count / 2;
+	int64_t count = part.count;
+	int64_t n_by_cost = centers == NULL || count == part.n_rows ? 0 : count / 2;
 	Lottery lottery = {.seed = seed,
 					   .n_winners = {count - n_by_cost, n_by_cost},
-					   .capacity = KM_MIN(2 * count + 64, rows->n_rows)};
+					   .capacity = KM_MIN(2 * count + 64, part.n_rows)};
 	KmScan scan = {.context = &lottery,
 				   .centers = centers,
+				   .first_batch = part.first_row / rows->batch_rows,
+				   .n_batches = KM_CEIL_DIV(part.n_rows, rows->batch_rows),
 				   .operations_per_row = 16,
 				   .partial_size = sizeof(Tickets) + sizeof(Ticket) * rows->batch_rows,
 				   .map = issue_tickets,
@@ -181,39 +194,29 @@ draw_by_priority(const KmRows *rows, const KmCenters *centers, int64_t count, ui
 }
 
 static Draw
-draw_evenly(const KmStore *store, int64_t count, uint64_t seed)
+draw_evenly(KmEnv *env, Part part, uint64_t seed)
 {
-	Draw draw = new_draw(store->env, count);
-	double stretch = (double) store->n_rows / (double) count;
+	Draw draw = new_draw(env, part.count);
+	double stretch = (double) part.n_rows / (double) part.count;
 	int64_t start = 0;
 
-	for (int64_t i = 0; i < count; i++)
+	for (int64_t i = 0; i < part.count; i++)
 	{
-		int64_t end = i + 1 == count ? store->n_rows : (int64_t) (stretch * (double) (i + 1));
+		int64_t end = i + 1 == part.count ? part.n_rows : (int64_t) (stretch * (double) (i + 1));
+		double luck = km_hash_uniform(seed, part.first_row + i);
 
-		draw.positions[i] = start + (int64_t) (km_hash_uniform(seed, i) * (double) (end - start));
+		draw.positions[i] = part.first_row + start + (int64_t) (luck * (double) (end - start));
 		draw.weights[i] = (double) (end - start);
 		start = end;
 	}
 	return draw;
 }
 
-static Draw
-draw_by_weight(const KmRows *raw, int64_t count, uint64_t seed)
+static void
+copy_drawn(const KmRows *rows, Draw draw, KmStore *sample)
 {
-	count = KM_MIN(count, raw->n_rows);
-	return raw->store->is_weighted ? draw_by_priority(raw, NULL, count, seed)
-								   : draw_evenly(raw->store, count, seed);
-}
-
-/* Copies the points of the drawn rows into a new store, and frees the draw. */
-static KmStore *
-copy_drawn(const KmRows *rows, Draw draw)
-{
-	KmEnv *env = rows->env;
-	KmStore *sample = km_store_create(env, rows->dims, true);
 	int64_t step = rows_per_copy(rows, draw.count);
-	double *points = KM_NEW(env, double, step * rows->dims);
+	double *points = KM_NEW(rows->env, double, step * rows->dims);
 
 	for (int64_t done = 0; done < draw.count; done += step)
 	{
@@ -222,9 +225,32 @@ copy_drawn(const KmRows *rows, Draw draw)
 		km_rows_fetch(rows, draw.positions + done, count, points, NULL);
 		km_store_append(sample, points, KM_CELL_DOUBLE, draw.weights + done, count);
 	}
+	km_free(rows->env, points);
+}
+
+/* Draws from "rows", and stores the same rows as "copied" sees them. */
+static KmStore *
+draw_sample(const KmRows *rows, const KmCenters *centers, int64_t count, uint64_t seed,
+			const KmRows *copied)
+{
+	KmStore *sample = km_store_create(rows->env, copied->dims, true);
+	double share = KM_MIN((double) count / (double) rows->n_rows, 1);
+	int64_t n_parts = KM_CEIL_DIV(KM_MAX(KM_MIN(count, rows->n_rows), 1), MOST_DRAWN_AT_ONCE);
+	int64_t part_rows = KM_ROUND_UP(KM_CEIL_DIV(rows->n_rows, n_parts), rows->batch_rows);
+
+	for (int64_t first = 0; first < rows->n_rows; first += part_rows)
+	{
+		Part part = {.first_row = first, .n_rows = KM_MIN(part_rows, rows->n_rows - first)};
+		Draw draw;
+
+		part.count = KM_CLAMP(llround(share * (double) part.n_rows), 1, part.n_rows);
+		draw = centers != NULL || rows->store->is_weighted
+				   ? draw_by_priority(rows, centers, part, seed)
+				   : draw_evenly(rows->env, part, seed);
+		copy_drawn(copied, draw, sample);
+		free_draw(rows->env, draw);
+	}
 	km_store_seal(sample);
-	km_free(env, points);
-	free_draw(env, draw);
 	return sample;
 }
 
@@ -232,7 +258,7 @@ KmStore *
 km_store_sample(const KmStore *store, int64_t n_rows, uint64_t seed)
 {
 	KmRows *raw = km_rows_create((KmStore *) store, NULL);
-	KmStore *sample = copy_drawn(raw, draw_by_weight(raw, n_rows, seed));
+	KmStore *sample = draw_sample(raw, NULL, n_rows, seed, raw);
 
 	km_rows_free(raw);
 	return sample;
@@ -250,9 +276,7 @@ km_rows_sample_by_cost(const KmRows *rows, const KmCenters *centers, int64_t n_r
 		return km_rows_create(rows->store, rows->space);
 	raw = km_rows_create(rows->store, NULL);
 	sample =
-		copy_drawn(keeps_points ? rows : raw, centers == NULL || n_rows >= rows->n_rows
-												  ? draw_by_weight(raw, n_rows, seed)
-												  : draw_by_priority(rows, centers, n_rows, seed));
+		draw_sample(centers != NULL ? rows : raw, centers, n_rows, seed, keeps_points ? rows : raw);
 	km_rows_free(raw);
 	return km_rows_owning(sample, keeps_points ? NULL : rows->space);
 }

@@ -93,6 +93,7 @@ typedef struct KmPlan
 	int n_init;
 	int max_iter;
 	double tol;
+	bool has_tol; /* given by the user */
 	int extra_center_factor;
 
 	int mini_batch_size;

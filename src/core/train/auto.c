@@ -4,12 +4,23 @@
 #include <string.h>
 
 #include "core/data/sample.h"
-#include "core/train/training.h"
-#include "core/train/tune.h"
+#include "core/train/search.h"
 
-#define MOST_LANDMARKS 32
-#define LANDMARK_SAMPLE_ROWS 1024
-#define FEWEST_ROWS_PER_LANDMARK 8
+#define MOST_BULK_CENTERS 32
+#define BULK_SAMPLE_ROWS 1024
+#define FEWEST_BULK_ROWS 8
+/* The search mends a rough seeding more cheaply than a careful one is made. */
+#define SEEDING_ROWS_PER_CENTER 16
+#define SEEDING_TRIALS 3
+#define POLISHING_ROWS_PER_CENTER 8192
+#define POLISHING_PASSES 30
+
+/* With few clusters the search has little to find, and all that is left to gain is convergence. */
+static double
+tolerance(const KmPlan *plan)
+{
+	return plan->has_tol ? plan->tol : KM_MIN(plan->tol, 4e-7 * plan->k * plan->k);
+}
 
 /*
  * A few rough centres in the bulk of the data.  Rows far from all of them are the ones that a
@@ -19,9 +30,9 @@ static KmCenters *
 find_bulk(KmTraining *training, bool spherical)
 {
 	KmData *data = training->data;
-	int k = KM_MIN(training->plan->k, MOST_LANDMARKS);
+	int k = KM_MIN(training->plan->k, MOST_BULK_CENTERS);
 	KmRows *sample =
-		data->ops->sample(data, NULL, LANDMARK_SAMPLE_ROWS, km_random_bits(&training->random));
+		data->ops->sample(data, NULL, BULK_SAMPLE_ROWS, km_random_bits(&training->random));
 	KmData *local = km_local_data(sample);
 	KmCenters *bulk = km_centers_create(training->env, k, data->dims);
 	KmStats *stats = km_stats_create(training->env, k, data->dims);
@@ -33,7 +44,7 @@ find_bulk(KmTraining *training, bool spherical)
 	km_refine(local, &refinement, bulk, stats);
 	local->ops->pass(local, bulk, stats);
 	for (int j = 0; j < bulk->k; j++)
-		enough = KM_MAX(enough, KM_MIN(stats->size[j], FEWEST_ROWS_PER_LANDMARK));
+		enough = KM_MAX(enough, KM_MIN(stats->size[j], FEWEST_BULK_ROWS));
 	for (int j = 0; j < bulk->k; j++)
 		if (stats->size[j] >= enough)
 			memmove(km_center(bulk, n_kept++), km_center(bulk, j), sizeof(double) * bulk->dims);
@@ -45,55 +56,80 @@ find_bulk(KmTraining *training, bool spherical)
 	return bulk;
 }
 
+static KmRows *
+subsample(KmTraining *training, const KmRows *rows, const KmCenters *bulk, int64_t n_rows)
+{
+	return km_rows_sample_by_cost(rows, bulk, n_rows, km_random_bits(&training->random));
+}
+
 static void
-seed_from(KmTraining *training, const KmRows *rows, const KmCenters *bulk)
+seed(KmTraining *training, const KmRows *rows, const KmCenters *bulk)
 {
 	int k = training->plan->k;
 	KmRows *sample;
 
+	km_set_phase(training->env, "seeding");
 	if (training->centers->k >= k || training->plan->init_method == KM_INIT_RANDOM)
 	{
 		km_seed(training->data, training->plan->init_method, k, &training->random,
 				training->centers);
 		return;
 	}
-	sample = km_rows_sample_by_cost(rows, bulk, km_seeding_rows(k, rows->dims, T("seedrows", 16)),
-									km_random_bits(&training->random));
-	km_seed_greedily(sample, k, T("trials", 3), &training->random, training->centers);
+	sample =
+		subsample(training, rows, bulk, km_seeding_rows(k, rows->dims, SEEDING_ROWS_PER_CENTER));
+	km_seed_greedily(sample, k, SEEDING_TRIALS, &training->random, training->centers);
 	km_rows_free(sample);
+}
+
+/* A few passes over a larger sample leave less for the passes over all rows. */
+static void
+polish(KmTraining *training, const KmRows *sample, bool spherical)
+{
+	KmData *local = km_local_data(sample);
+	KmStats *stats = km_stats_create(training->env, training->centers->capacity, sample->dims);
+	KmRefinement refinement = {.max_iter = POLISHING_PASSES,
+							   .tol = tolerance(training->plan),
+							   .spherical = spherical,
+							   .overshoot = KM_OVERSHOOT};
+
+	km_refine(local, &refinement, training->centers, stats);
+	km_stats_free(stats);
+	local->ops->free(local);
+}
+
+static void
+search_on_samples(KmTraining *training)
+{
+	const KmPlan *plan = training->plan;
+	KmData *data = training->data;
+	bool spherical = km_metric_is_spherical(plan->metric);
+	int64_t n_searched = km_search_rows(plan->effort, plan->k, data->n_rows);
+	int64_t n_polished = KM_MIN(data->n_rows / 64, (int64_t) plan->k * POLISHING_ROWS_PER_CENTER);
+	bool polishes = n_polished >= 2 * n_searched;
+	KmCenters *bulk = n_searched < data->n_rows ? find_bulk(training, spherical) : NULL;
+	KmRows *large = data->ops->sample(data, bulk, polishes ? n_polished : n_searched,
+									  km_random_bits(&training->random));
+	KmRows *small = subsample(training, large, bulk, n_searched);
+
+	seed(training, small, bulk);
+	km_set_phase(training->env, "searching on a sample");
+	if (plan->max_iter > 0)
+		km_search_for(small, data->n_rows, plan->effort, spherical, &training->random,
+					  training->centers);
+	km_rows_free(small);
+	if (plan->max_iter > 0 && polishes)
+		polish(training, large, spherical);
+	km_rows_free(large);
+	if (bulk != NULL)
+		km_centers_free(bulk);
 }
 
 static double
 attempt_auto(KmTraining *training)
 {
-	const KmPlan *plan = training->plan;
-	KmData *data = training->data;
-	bool spherical = km_metric_is_spherical(plan->metric);
-	int64_t n_rows = KM_MAX(plan->k * T("rows", 256), T("minrows", 4096));
-	KmCenters *bulk = NULL;
-	KmRows *sample;
-
 	km_set_phase(training->env, "sampling");
-	if (data->n_rows < 2 * n_rows)
-		n_rows = data->n_rows;
-	else
-		bulk = find_bulk(training, spherical);
-	sample = data->ops->sample(data, bulk, n_rows, km_random_bits(&training->random));
-	if (T("v", 0))
-		printf("sampled %ld %.3f\n", (long) sample->n_rows, NOW());
-	km_set_phase(training->env, "seeding");
-	seed_from(training, sample, bulk);
-	if (T("v", 0))
-		printf("seeded %.3f\n", NOW());
-	km_set_phase(training->env, "searching on a sample");
-	if (plan->max_iter > 0)
-		km_search(sample, plan->effort, spherical, &training->random, training->centers);
-	if (T("v", 0))
-		printf("searched %.3f\n", NOW());
-	km_rows_free(sample);
-	if (bulk != NULL)
-		km_centers_free(bulk);
-	return km_finish_training(training, training->centers, T("fover", 0.7));
+	search_on_samples(training);
+	return km_finish_training(training, tolerance(training->plan), KM_OVERSHOOT);
 }
 
 void

@@ -1,13 +1,14 @@
 #include "core/train/training.h"
 
 double
-km_finish_training(KmTraining *training, KmCenters *centers, double overshoot)
+km_finish_training(KmTraining *training, double tol, double overshoot)
 {
+	KmCenters *centers = training->centers;
 	const KmPlan *plan = training->plan;
 	KmStats *stats = km_stats_create(training->env, centers->capacity, centers->dims);
 	KmRefinement refinement = {.k = plan->k,
 							   .max_iter = plan->max_iter,
-							   .tol = plan->tol,
+							   .tol = tol,
 							   .spherical = km_metric_is_spherical(plan->metric),
 							   .overshoot = overshoot};
 
@@ -62,7 +63,7 @@ attempt_lloyd(KmTraining *training)
 	km_set_phase(training->env, "seeding");
 	km_seed(training->data, training->plan->init_method, training->plan->k, &training->random,
 			training->centers);
-	return km_finish_training(training, training->centers, 0);
+	return km_finish_training(training, training->plan->tol, 0);
 }
 
 void

@@ -1,16 +1,55 @@
 /*
- * Escaping local optima, after Fritzke's breathing k-means (2020).  A breath splits the clusters
- * with the most cost, refines, merges back the pairs that are missed least, and refines again.  It
- * is kept if it helped.  Breaths start deep and get shallower as they fail.
+ * The search has one move: take on extra centres, refine, merge back the pairs that are missed
+ * least, refine again, and keep the result if it is better.
+ *
+ * In a breath (Fritzke, "Breathing k-means", 2020) the extra centres split costly clusters.
+ * Breaths start deep, and get shallower as they fail.  Once they keep failing, the extra centres
+ * are those of a rival solution, found afresh, so that each region can take the better of the two
+ * (Fränti, "Genetic algorithm with deterministic crossover for vector quantization", 2000).
  */
+#include "core/train/search.h"
+
 #include <string.h>
 
-#include "core/base/select.h"
 #include "core/data/nearby.h"
+#include "core/data/sample.h"
 #include "core/train/hartigan.h"
 #include "core/train/merge.h"
-#include "core/train/training.h"
-#include "core/train/tune.h"
+#include "core/train/split.h"
+
+#define FEWEST_ROWS 4096
+#define PASSES_WITH_EXTRAS 4
+#define PASSES_AFTER_MERGING 10
+/* Passes stop at this share of the cost, or less after a shallow breath. */
+#define ROUGH_GAIN 1e-3
+/* A breath has failed unless each split gained this share of an average cluster's cost. */
+#define GAIN_PER_SPLIT 0.02
+#define HARTIGAN_SWEEPS 8
+#define PASSES_TO_AFFORD_HARTIGAN 200
+#define PASSES_TO_AFFORD_RIVAL 20
+
+typedef struct Effort
+{
+	int fewest_rows_per_center;
+	int most_rows_per_center;
+	int fewest_passes;
+	int most_passes;
+	double work;        /* in passes over all rows */
+	double spare_nanos; /* on top of that, which is what counts for small data */
+} Effort;
+
+static const Effort efforts[] = {
+	[KM_EFFORT_LOW] = {32, 128, 6, 40, 0.1, 1e6},
+	[KM_EFFORT_NORMAL] = {112, 512, 12, 200, 0.5, 8e6},
+	[KM_EFFORT_HIGH] = {512, 2048, 60, 6000, 8, 3e8},
+};
+
+typedef struct Solution
+{
+	double *points;
+	double *costs; /* by cluster */
+	double cost;
+} Solution;
 
 typedef struct Search
 {
@@ -18,90 +57,32 @@ typedef struct Search
 	KmRandom *random;
 	bool spherical;
 	int k;
-	KmCenters *centers;
+	KmCenters *centers; /* the working set */
 	KmStats *stats;
-	int n_passes;
-
-	uint64_t seed;
-	KmRanked *far_rows; /* by centre: one of its rows, drawn by cost */
-	KmRanked *splits;
-	double *point;
+	int passes_left;
 } Search;
 
-typedef struct Bid
+int64_t
+km_search_rows(KmEffort effort, int k, int64_t n_rows)
 {
-	int32_t center;
-	double priority;
-} Bid;
+	int64_t wanted = KM_CLAMP(n_rows / 256, (int64_t) k * efforts[effort].fewest_rows_per_center,
+							  (int64_t) k * efforts[effort].most_rows_per_center);
 
-static void
-place_bids(void *context, const KmBatch *batch, void *scratch, void *partial)
-{
-	const Search *search = context;
-	Bid *bids = partial;
-
-	for (int row = 0; row < batch->n_rows; row++)
-		bids[row] = (Bid){batch->nearest[row],
-						  batch->weights[row] * batch->cost[row] /
-							  (1 - km_hash_uniform(search->seed, batch->first_row + row))};
-	bids[batch->n_rows].center = -1;
+	wanted = KM_MAX(wanted, FEWEST_ROWS * efforts[effort].fewest_rows_per_center / 112);
+	return n_rows < 2 * wanted ? n_rows : wanted;
 }
 
-static void
-take_highest_bids(void *context, int64_t batch_index, void *partial)
+/* From a model of the time, not from a clock, so that a repeated call repeats its answer. */
+static int
+affordable_passes(const Effort *effort, const KmRows *rows, int64_t n_represented, int k)
 {
-	Search *search = context;
-	int64_t position = batch_index * search->data->rows->batch_rows;
+	double nanos_per_row = 10 + rows->dims + k * (rows->dims + 12) / 100.0;
+	double passes = (effort->work * (double) n_represented + effort->spare_nanos / nanos_per_row) /
+					(double) rows->n_rows;
+	/* Few clusters have few optima, and small groups are often fitted by the thousand. */
+	double useful = (6.0 * k - 12 + (double) n_represented / 500) * effort->most_passes / 200;
 
-	for (const Bid *bid = partial; bid->center >= 0; bid++, position++)
-		if (bid->priority > search->far_rows[bid->center].key)
-			search->far_rows[bid->center] = (KmRanked){bid->priority, position};
-}
-
-static void
-draw_far_rows(Search *search)
-{
-	KmScan scan = {.context = search,
-				   .centers = search->centers,
-				   .partial_size = sizeof(Bid) * (search->data->rows->batch_rows + 1),
-				   .map = place_bids,
-				   .fold = take_highest_bids};
-
-	search->seed = km_random_bits(search->random);
-	memset(search->far_rows, 0, sizeof(KmRanked) * search->centers->k);
-	km_local_scan(search->data, &scan);
-	search->n_passes++;
-}
-
-/* Gives the costliest clusters a second centre each, part of the way to one of their rows. */
-static void
-split_clusters(Search *search, const double *costs, int n_splits)
-{
-	KmCenters *centers = search->centers;
-	int k = centers->k;
-	int dims = centers->dims;
-	/* In many dimensions a row is far from every other, so the whole way would leave it alone. */
-	double share = KM_MIN(T("share", 1) / sqrt(dims), 0.7);
-
-	draw_far_rows(search);
-	for (int j = 0; j < k; j++)
-		search->splits[j] =
-			(KmRanked){costs[j] * (1 + T("noise", 2) * km_random_uniform(search->random)), j};
-	km_sort_ranked(search->splits, k);
-	for (int i = 0; i < k && centers->k < k + n_splits; i++)
-	{
-		int index = (int) search->splits[i].index;
-		const double *center = km_center(centers, index);
-		double *added = km_center(centers, centers->k);
-
-		if (search->far_rows[index].key == 0)
-			continue;
-		km_rows_fetch(search->data->rows, &search->far_rows[index].index, 1, added, NULL);
-		for (int d = 0; d < dims; d++)
-			added[d] = center[d] + share * (added[d] - center[d]);
-		centers->k += !search->spherical || km_normalize(added, dims);
-	}
-	km_centers_prepare(centers);
+	return (int) KM_CLAMP(KM_MIN(passes, useful), effort->fewest_passes, effort->most_passes);
 }
 
 static double
@@ -111,106 +92,189 @@ refine(Search *search, int k, int max_iter, double tol)
 							   .max_iter = max_iter,
 							   .tol = tol,
 							   .spherical = search->spherical,
-							   .overshoot = T("over", 0.7)};
+							   .overshoot = KM_OVERSHOOT};
 
 	km_refine(search->data, &refinement, search->centers, search->stats);
-	search->n_passes += refinement.iterations;
+	search->passes_left -= refinement.iterations;
 	return refinement.cost;
 }
 
+/* Returns the share of the cost that the working set gained. */
 static double
-breathe(Search *search, const double *costs, int depth)
+keep_if_better(const Search *search, double cost, Solution *solution)
 {
-	double tol = T("stol", 1e-3) * KM_MIN(1, T("stolk", 10) * depth / search->k);
+	double gain = 1 - cost / solution->cost;
 
-	split_clusters(search, costs, depth);
-	(void) refine(search, search->centers->k, T("inpass", 4), tol);
+	if (cost >= solution->cost || search->centers->k != search->k)
+		return 0;
+	memcpy(solution->points, search->centers->points,
+		   sizeof(double) * search->k * search->data->dims);
+	memcpy(solution->costs, search->stats->cost, sizeof(double) * search->k);
+	solution->cost = cost;
+	return gain;
+}
+
+static double
+merge_back(Search *search, Solution *solution)
+{
+	double tol = ROUGH_GAIN * KM_MIN(1, 10.0 * (search->centers->k - search->k) / search->k);
+
+	(void) refine(search, search->centers->k, PASSES_WITH_EXTRAS, tol);
 	km_merge_centers(search->centers, search->stats->weight, search->k, search->spherical);
-	if (T("hin", 0) && km_hartigan_pays(search->data->rows, search->k))
+	if (search->passes_left > PASSES_TO_AFFORD_HARTIGAN &&
+		km_hartigan_pays(search->data->rows, search->k))
 	{
-		refine(search, search->k, 2, tol);
-		km_hartigan(search->data->rows, T("hin", 0), search->spherical, search->centers);
-		search->n_passes += 4;
+		(void) refine(search, search->k, 2, tol);
+		km_hartigan(search->data->rows, HARTIGAN_SWEEPS / 2, search->spherical, search->centers);
+		search->passes_left -= HARTIGAN_SWEEPS;
 	}
-	return refine(search, search->k, T("outpass", 10), tol);
+	return keep_if_better(search, refine(search, search->k, PASSES_AFTER_MERGING, tol), solution);
+}
+
+/* Breathes until the shallowest breath has failed so many times. */
+static void
+breathe(Search *search, Solution *solution, int depth, int patience)
+{
+	while (patience > 0 && search->passes_left > 0 && solution->cost > 0)
+	{
+		km_centers_set(search->centers, solution->points, search->k);
+		km_split_clusters(search->data, solution->costs, depth, search->spherical, search->random,
+						  search->centers);
+		search->passes_left--;
+		if (merge_back(search, solution) > GAIN_PER_SPLIT * depth / search->k)
+			continue;
+		patience -= depth == 1;
+		depth = KM_MAX(depth / 2, 1);
+	}
+}
+
+/* Returns false if the rows have fewer distinct points than the working set should. */
+static bool
+start_from_working_set(Search *search, Solution *solution)
+{
+	solution->cost = INFINITY;
+	return keep_if_better(search, refine(search, search->k, PASSES_WITH_EXTRAS, ROUGH_GAIN),
+						  solution) > 0;
 }
 
 static void
-search_rows(const KmRows *rows, int most_passes, bool spherical, KmRandom *random, KmCenters *best)
+cross_with_rival(Search *search, Solution *best, Solution *rival)
+{
+	KmCenters *centers = search->centers;
+	int k = search->k;
+	KmRows *sample = km_rows_sample(search->data->rows, km_seeding_rows(k, centers->dims, 8),
+									km_random_bits(search->random));
+
+	centers->k = 0;
+	km_seed_greedily(sample, k, 2, search->random, centers);
+	km_rows_free(sample);
+	search->passes_left -= 2;
+	if (!start_from_working_set(search, rival))
+		return;
+	breathe(search, rival, KM_CEIL_DIV(k, 2), 1);
+
+	memcpy(km_center(centers, k), rival->points, sizeof(double) * k * centers->dims);
+	memcpy(km_center(centers, 0), best->points, sizeof(double) * k * centers->dims);
+	centers->k = 2 * k;
+	km_centers_prepare(centers);
+	(void) merge_back(search, rival);
+	breathe(search, rival, KM_CEIL_DIV(k, 16), 1);
+	if (rival->cost < best->cost)
+	{
+		Solution loser = *best;
+
+		*best = *rival;
+		*rival = loser;
+	}
+}
+
+static Solution
+new_solution(KmEnv *env, int k, int dims)
+{
+	double *points = KM_NEW(env, double, (size_t) k *(dims + 1));
+
+	return (Solution){.points = points, .costs = points + (size_t) k * dims};
+}
+
+static void
+search_rows(const KmRows *rows, int n_passes, bool spherical, KmRandom *random, KmCenters *centers)
 {
 	KmEnv *env = rows->env;
-	int k = best->k;
-	int deepest = (int) ceil(k * T("deep", 0.5));
-	int depth = deepest;
+	int k = centers->k;
+	bool has_rivals = n_passes >= 2 * PASSES_TO_AFFORD_RIVAL;
+	int capacity = k + (has_rivals ? k : KM_CEIL_DIV(k, 2));
 	Search search = {.data = km_local_data(rows),
 					 .random = random,
 					 .spherical = spherical,
 					 .k = k,
-					 .centers = km_centers_create(env, k + deepest, rows->dims),
-					 .stats = km_stats_create(env, k + deepest, rows->dims),
-					 .far_rows = KM_NEW(env, KmRanked, k),
-					 .splits = KM_NEW(env, KmRanked, k)};
-	double *costs = KM_NEW(env, double, k);
-	double least_cost;
-	int n_failures = 0;
+					 .centers = km_centers_create(env, capacity, rows->dims),
+					 .stats = km_stats_create(env, capacity, rows->dims),
+					 .passes_left = n_passes};
+	Solution best = new_solution(env, k, rows->dims);
+	Solution rival = has_rivals ? new_solution(env, k, rows->dims) : (Solution){0};
 
-	km_centers_set(search.centers, best->points, k);
-	least_cost = refine(&search, k, T("firstpass", 4), 1e-3);
-	km_centers_set(best, search.centers->points, search.centers->k);
-	memcpy(costs, search.stats->cost, sizeof(double) * best->k);
-	while (search.n_passes < most_passes && least_cost > 0 && best->k == k &&
-		   n_failures < T("fails", 1000))
+	km_centers_set(search.centers, centers->points, k);
+	if (start_from_working_set(&search, &best))
 	{
-		double cost = breathe(&search, costs, depth);
-
-		if (T("v", 0))
-			printf("  depth %d passes %d cost %.6g best %.6g t %.3f\n", depth, search.n_passes,
-				   cost, least_cost, NOW());
-		if (cost > least_cost * (1 - T("enough", 0.02) * depth / k))
-			depth = depth > 1
-						? depth * T("decay", 0.5)
-						: KM_MAX(1, km_random_below(random, KM_MIN(deepest, T("redepth", 6)) + 1));
-		n_failures = cost < least_cost * (1 - 1e-5) ? 0 : n_failures + 1;
-		if (cost < least_cost && search.centers->k == k)
+		breathe(&search, &best, KM_CEIL_DIV(k, 2), 2);
+		while (has_rivals && search.passes_left > PASSES_TO_AFFORD_RIVAL && best.cost > 0)
 		{
-			least_cost = cost;
-			km_centers_set(best, search.centers->points, k);
-			memcpy(costs, search.stats->cost, sizeof(double) * k);
+			env->progress = 1 - (double) search.passes_left / n_passes;
+			cross_with_rival(&search, &best, &rival);
 		}
-		else
-			km_centers_set(search.centers, best->points, k);
+		km_centers_set(centers, best.points, k);
 	}
-	km_free(env, costs);
-	km_free(env, search.splits);
-	km_free(env, search.far_rows);
+	km_free(env, best.points);
+	km_free(env, rival.points);
 	km_stats_free(search.stats);
 	km_centers_free(search.centers);
 	search.data->ops->free(search.data);
 }
 
 void
-km_search(const KmRows *rows, KmEffort effort, bool spherical, KmRandom *random, KmCenters *centers)
+km_search_for(const KmRows *rows, int64_t n_represented, KmEffort effort, bool spherical,
+			  KmRandom *random, KmCenters *centers)
 {
-	KmRows *sorted = km_sorting_pays(rows, centers->k) ? km_rows_sorted_nearby(rows) : NULL;
+	int k = centers->k;
+	KmRows *sorted;
 
-	search_rows(sorted != NULL ? sorted : rows, centers->k > 1 ? T("passes", 100) : 0, spherical,
-				random, centers);
-	if (T("hend", 8) && km_hartigan_pays(rows, centers->k))
-		km_hartigan(rows, T("hend", 8), spherical, centers);
+	if (k <= 1)
+		return;
+	sorted = km_sorting_pays(rows, k) ? km_rows_sorted_nearby(rows) : NULL;
+	search_rows(sorted != NULL ? sorted : rows,
+				affordable_passes(&efforts[effort], rows, n_represented, k), spherical, random,
+				centers);
 	if (sorted != NULL)
 		km_rows_free(sorted);
+	/* On a sample, so fine a gain would not carry over to all rows. */
+	if (rows->n_rows == n_represented && km_hartigan_pays(rows, k))
+		km_hartigan(rows, HARTIGAN_SWEEPS, spherical, centers);
+}
+
+void
+km_search(const KmRows *rows, KmEffort effort, bool spherical, KmRandom *random, KmCenters *centers)
+{
+	km_search_for(rows, rows->n_rows, effort, spherical, random, centers);
 }
 
 void
 km_reduce(KmCenters *centers, const double *weights, int k, bool spherical, KmRandom *random)
 {
 	KmRows *rows;
+	KmData *data;
+	KmStats *stats;
 
 	if (centers->k <= k)
 		return;
 	rows = km_rows_of(centers->env, centers->points, weights, centers->k, centers->dims);
+	data = km_local_data(rows);
+	stats = km_stats_create(centers->env, k, centers->dims);
 	centers->k = 0;
 	km_seed_greedily(rows, k, 2 + (int) log(k), random, centers);
 	km_search(rows, KM_EFFORT_NORMAL, spherical, random, centers);
+	km_refine(data, &(KmRefinement){.k = k, .max_iter = 100, .spherical = spherical}, centers,
+			  stats);
+	km_stats_free(stats);
+	data->ops->free(data);
 	km_rows_free(rows);
 }

@@ -11,7 +11,7 @@
 #include "core/train/seeding.h"
 #include "core/train/training.h"
 
-#define FEWEST_ROWS 2048
+#define FEWEST_ROWS 1024
 #define MOST_CELLS 3000000
 #define MOST_COSTS 1500000
 #define MOST_CANDIDATES 128

@@ -55,6 +55,9 @@ extern void km_search(const KmRows *rows, KmEffort effort, bool spherical, KmRan
 extern void km_reduce(KmCenters *centers, const double *weights, int k, bool spherical,
 					  KmRandom *random);
 
+/* An overshoot that roughly halves the passes where clusters overlap. */
+#define KM_OVERSHOOT 0.85
+
 typedef struct KmRefinement
 {
 	int k; /* missing and empty centres move into the data, or else are dropped */
@@ -80,7 +83,7 @@ extern void km_refine(KmData *data, KmRefinement *refinement, KmCenters *centers
 extern bool km_rehome_empty(KmData *data, KmCenters *centers, const double *weights);
 
 /* km_refine on all rows, as the plan says.  Returns the cost. */
-extern double km_finish_training(KmTraining *training, KmCenters *centers, double overshoot);
+extern double km_finish_training(KmTraining *training, double tol, double overshoot);
 /* Makes n_init attempts, each of which returns its cost, and keeps the best. */
 extern void km_train_best_of(KmTraining *training, double (*attempt)(KmTraining *training));
 
