@@ -104,9 +104,12 @@ conda_prefix() {
 	echo "${KMEANS_CONDA:-$PWD/build/conda}/pg$1"
 }
 
-# A major version of PostgreSQL, with pgvector, from conda-forge.
+# Major versions of PostgreSQL, with pgvector, from conda-forge.
 need_conda_postgresql() {
-	[[ -x $(conda_prefix "$1")/bin/pg_config ]] && return
-	micromamba create --yes --quiet --prefix "$(conda_prefix "$1")" \
-		--override-channels --channel conda-forge "postgresql=$1" pgvector
+	local major
+	for major; do
+		[[ -x $(conda_prefix "$major")/bin/pg_config ]] ||
+			micromamba create --yes --quiet --prefix "$(conda_prefix "$major")" \
+				--override-channels --channel conda-forge "postgresql=$major" pgvector || return
+	done
 }
