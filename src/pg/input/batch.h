@@ -36,7 +36,7 @@ typedef struct StoreFiller
 } StoreFiller;
 
 /* A BatchSink whose context is a StoreFiller.  It widens the store's rows or the batch's. */
-extern void store_filler_add(void *filler, RowBatch *batch);
+extern void store_filler_add(void *context, RowBatch *batch);
 /* Calls decoder_finish, and returns the sealed store, which may be empty. */
 extern KmStore *store_filler_finish(StoreFiller *filler);
 

@@ -1,8 +1,9 @@
 /*
  * What the parts of the decoder share.
  *
- * point.c brings every form of point to a list of values, features.c writes such a list into a raw
- * row, and decoder.c accepts or skips that row.  learn.c grows the layout meanwhile.
+ * bind.c notes where the values are.  point.c brings every form of point to a list of values,
+ * features.c writes such a list into a raw row, and decoder.c accepts or skips that row.  learn.c
+ * grows the layout meanwhile.
  */
 #ifndef KM_DECODER_STATE_H
 #define KM_DECODER_STATE_H
@@ -138,6 +139,6 @@ extern void prepare_features(DecoderState *state);
 extern void learn_kind(DecoderState *state, int feature, KmFeatureKind kind);
 /* May move state->row, but keeps the cells of the features before this one. */
 extern void learn_width(DecoderState *state, int feature, int width);
-extern int learn_category(DecoderState *state, int feature, Bytes text);
+extern int learn_category(DecoderState *state, int index, Bytes text);
 
 #endif
