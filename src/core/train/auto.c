@@ -103,7 +103,7 @@ search_on_samples(KmTraining *training)
 	const KmPlan *plan = training->plan;
 	KmData *data = training->data;
 	bool spherical = km_metric_is_spherical(plan->metric);
-	int64_t n_searched = km_search_rows(plan->effort, plan->k, data->n_rows);
+	int64_t n_searched = km_search_rows(plan->effort, plan->k, data->n_rows, data->dims);
 	int64_t n_polished = KM_MIN(data->n_rows / 64, (int64_t) plan->k * POLISHING_ROWS_PER_CENTER);
 	bool polishes = n_polished >= 2 * n_searched;
 	KmCenters *bulk = n_searched < data->n_rows ? find_bulk(training, spherical) : NULL;
@@ -129,7 +129,9 @@ attempt_auto(KmTraining *training)
 {
 	km_set_phase(training->env, "sampling");
 	search_on_samples(training);
-	return km_finish_training(training, tolerance(training->plan), KM_OVERSHOOT);
+	return km_finish_training(training, (KmRefinement){.tol = tolerance(training->plan),
+													   .is_thorough = !training->plan->has_tol,
+													   .overshoot = KM_OVERSHOOT});
 }
 
 void

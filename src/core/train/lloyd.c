@@ -1,17 +1,14 @@
 #include "core/train/training.h"
 
 double
-km_finish_training(KmTraining *training, double tol, double overshoot)
+km_finish_training(KmTraining *training, KmRefinement refinement)
 {
 	KmCenters *centers = training->centers;
-	const KmPlan *plan = training->plan;
 	KmStats *stats = km_stats_create(training->env, centers->capacity, centers->dims);
-	KmRefinement refinement = {.k = plan->k,
-							   .max_iter = plan->max_iter,
-							   .tol = tol,
-							   .spherical = km_metric_is_spherical(plan->metric),
-							   .overshoot = overshoot};
 
+	refinement.k = training->plan->k;
+	refinement.max_iter = training->plan->max_iter;
+	refinement.spherical = km_metric_is_spherical(training->plan->metric);
 	km_set_phase(training->env, "refining on all rows");
 	km_refine(training->data, &refinement, centers, stats);
 	km_stats_free(stats);
@@ -63,7 +60,7 @@ attempt_lloyd(KmTraining *training)
 	km_set_phase(training->env, "seeding");
 	km_seed(training->data, training->plan->init_method, training->plan->k, &training->random,
 			training->centers);
-	return km_finish_training(training, training->plan->tol, 0);
+	return km_finish_training(training, (KmRefinement){.tol = training->plan->tol});
 }
 
 void

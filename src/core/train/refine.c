@@ -84,6 +84,25 @@ likely_gain(const KmCenters *centers, const KmStats *stats, bool spherical)
 	return gain;
 }
 
+/* How much higher the cost would be with one centre for all rows. */
+static double
+explained_cost(const KmCenters *centers, const KmStats *stats, double *mean)
+{
+	double weight = 0;
+	double cost = 0;
+
+	memset(mean, 0, sizeof(double) * centers->dims);
+	for (int j = 0; j < centers->k; j++)
+		weight += stats->weight[j];
+	for (int j = 0; j < centers->k; j++)
+		km_matrix()->add_scaled(mean, stats->weight[j] / weight, km_center(centers, j),
+								centers->dims);
+	for (int j = 0; j < centers->k; j++)
+		cost +=
+			stats->weight[j] * km_cost(centers->norm, mean, km_center(centers, j), centers->dims);
+	return cost;
+}
+
 /* Returns how much the step lowered a squared cost, before any row changes its centre. */
 static double
 step_centers(KmCenters *centers, const KmStats *stats, double length, bool spherical,
@@ -119,6 +138,7 @@ km_refine(KmData *data, KmRefinement *refinement, KmCenters *centers, KmStats *s
 	int k = KM_MAX(refinement->k, centers->k);
 	double *before = KM_NEW(env, double, centers->dims);
 	double last_cost = INFINITY;
+	double explained = INFINITY;
 
 	refinement->iterations = 0;
 	refinement->converged = false;
@@ -135,7 +155,9 @@ km_refine(KmData *data, KmRefinement *refinement, KmCenters *centers, KmStats *s
 
 		data->ops->pass(data, centers, stats);
 		cost = km_stats_total_cost(stats);
-		enough = refinement->tol * cost;
+		if (refinement->is_thorough && refinement->iterations == 0 && centers->k > 1)
+			explained = explained_cost(centers, stats, before);
+		enough = refinement->tol * KM_MIN(cost, explained);
 		n_empty = count_empty(stats->weight, centers->k);
 		n_homes = find_homes(data, centers, n_empty + k - centers->k, &homes);
 

@@ -17,7 +17,8 @@
 #include "core/train/merge.h"
 #include "core/train/split.h"
 
-#define FEWEST_ROWS 4096
+/* A sample is at least as large as so many centres call for. */
+#define FEWEST_CENTERS 32
 #define PASSES_WITH_EXTRAS 4
 #define PASSES_AFTER_MERGING 10
 /* Passes stop at this share of the cost, or less after a shallow breath. */
@@ -62,13 +63,20 @@ typedef struct Search
 	int passes_left;
 } Search;
 
-int64_t
-km_search_rows(KmEffort effort, int k, int64_t n_rows)
+/* In few dimensions passes are cheap, and optima differ by less than a small sample can tell. */
+static int
+generosity(int k, int dims)
 {
-	int64_t wanted = KM_CLAMP(n_rows / 256, (int64_t) k * efforts[effort].fewest_rows_per_center,
-							  (int64_t) k * efforts[effort].most_rows_per_center);
+	return dims <= 4 && k <= 256 ? 4 : 1;
+}
 
-	wanted = KM_MAX(wanted, FEWEST_ROWS * efforts[effort].fewest_rows_per_center / 112);
+int64_t
+km_search_rows(KmEffort effort, int k, int64_t n_rows, int dims)
+{
+	int64_t fewest = (int64_t) efforts[effort].fewest_rows_per_center * KM_MAX(k, FEWEST_CENTERS);
+	int64_t most = (int64_t) efforts[effort].most_rows_per_center * k;
+	int64_t wanted = KM_MAX(KM_MIN(n_rows / 256, most), fewest * generosity(k, dims));
+
 	return n_rows < 2 * wanted ? n_rows : wanted;
 }
 
@@ -77,7 +85,8 @@ static int
 affordable_passes(const Effort *effort, const KmRows *rows, int64_t n_represented, int k)
 {
 	double nanos_per_row = 10 + rows->dims + k * (rows->dims + 12) / 100.0;
-	double passes = (effort->work * (double) n_represented + effort->spare_nanos / nanos_per_row) /
+	double passes = (effort->work * generosity(k, rows->dims) * (double) n_represented +
+					 effort->spare_nanos / nanos_per_row) /
 					(double) rows->n_rows;
 	/* Few clusters have few optima, and small groups are often fitted by the thousand. */
 	double useful = (6.0 * k - 12 + (double) n_represented / 500) * effort->most_passes / 200;

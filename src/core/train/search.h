@@ -7,7 +7,7 @@
 #include "core/train/training.h"
 
 /* How many rows of "n_rows" to search on. */
-extern int64_t km_search_rows(KmEffort effort, int k, int64_t n_rows);
+extern int64_t km_search_rows(KmEffort effort, int k, int64_t n_rows, int dims);
 
 /*
  * Lowers the cost over "rows", which stand for "n_represented".  The more those are, the longer it

@@ -62,8 +62,9 @@ typedef struct KmRefinement
 {
 	int k; /* missing and empty centres move into the data, or else are dropped */
 	int max_iter;
-	double tol;     /* stops once a pass lowers the total cost by less than this share */
-	bool spherical; /* keeps centres at unit length */
+	double tol;       /* stops once a pass lowers the total cost by less than this share */
+	bool is_thorough; /* or of the cost that the clusters explain, if that is less */
+	bool spherical;   /* keeps centres at unit length */
 	/* Each step goes this share further than the pull; below 1 it still cannot raise the cost. */
 	double overshoot;
 
@@ -82,8 +83,8 @@ extern void km_refine(KmData *data, KmRefinement *refinement, KmCenters *centers
 /* Moves centres of no weight into the data, or drops them.  Returns whether there were any. */
 extern bool km_rehome_empty(KmData *data, KmCenters *centers, const double *weights);
 
-/* km_refine on all rows, as the plan says.  Returns the cost. */
-extern double km_finish_training(KmTraining *training, double tol, double overshoot);
+/* km_refine on all rows, with the plan's k, metric and max_iter.  Returns the cost. */
+extern double km_finish_training(KmTraining *training, KmRefinement refinement);
 /* Makes n_init attempts, each of which returns its cost, and keeps the best. */
 extern void km_train_best_of(KmTraining *training, double (*attempt)(KmTraining *training));
 
