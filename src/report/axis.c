@@ -1,7 +1,6 @@
 #include "report/axis.h"
 
 #include "core/space/domain.h"
-#include "core/space/domain.h"
 
 #define DAY 86400.0
 #define YEAR (365.2425 * DAY)

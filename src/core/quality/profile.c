@@ -1,7 +1,6 @@
 #include "core/quality/profile.h"
 
 #include "core/space/domain.h"
-#include "core/space/domain.h"
 
 double
 km_profile_share(const KmProfile *profile, int index)
