@@ -141,7 +141,7 @@ const Option option_table[] = {
 	 .meaning = "How many times to start afresh, keeping the best result."},
 	{INTEGER(max_iter, 0, 1000000), .callers = LEARNERS, .need = &needs_passes_or_none,
 	 .meaning = "Most passes over the rows; 0 returns the initial centres."},
-	{NUMBER(tol, 0, 1), .default_text = "0.0001; less for a small k; 1e-7 for lloyd",
+	{NUMBER(tol, 0, 1), .default_text = "0.0001, which auto adapts; 1e-7 for lloyd",
 	 .callers = LEARNERS, .need = &needs_passes,
 	 .meaning = "Stop once a pass lowers inertia by less than this share."},
 	{INTEGER(extra_center_factor, 1, 100), .read = read_integer_or_auto,

@@ -15,11 +15,19 @@
 #define POLISHING_ROWS_PER_CENTER 8192
 #define POLISHING_PASSES 30
 
-/* With few clusters the search has little to find, and all that is left to gain is convergence. */
+/*
+ * With few clusters the search has little to find, and all that is left to gain is convergence.  In
+ * few dimensions, centres can creep for many cheap passes before they settle.
+ */
 static double
-tolerance(const KmPlan *plan)
+tolerance(const KmTraining *training)
 {
-	return plan->has_tol ? plan->tol : KM_MIN(plan->tol, 4e-7 * plan->k * plan->k);
+	static const double by_effort[] = {
+		[KM_EFFORT_LOW] = 20, [KM_EFFORT_NORMAL] = 1, [KM_EFFORT_HIGH] = 0.1};
+	const KmPlan *plan = training->plan;
+	double share = KM_MIN(plan->k / 256.0 * plan->k, training->data->dims <= 4 ? 0.1 : 1);
+
+	return plan->has_tol ? plan->tol : plan->tol * share * by_effort[plan->effort];
 }
 
 /*
@@ -88,7 +96,7 @@ polish(KmTraining *training, const KmRows *sample, bool spherical)
 	KmData *local = km_local_data(sample);
 	KmStats *stats = km_stats_create(training->env, training->centers->capacity, sample->dims);
 	KmRefinement refinement = {.max_iter = POLISHING_PASSES,
-							   .tol = tolerance(training->plan),
+							   .tol = tolerance(training),
 							   .spherical = spherical,
 							   .overshoot = KM_OVERSHOOT};
 
@@ -129,7 +137,7 @@ attempt_auto(KmTraining *training)
 {
 	km_set_phase(training->env, "sampling");
 	search_on_samples(training);
-	return km_finish_training(training, (KmRefinement){.tol = tolerance(training->plan),
+	return km_finish_training(training, (KmRefinement){.tol = tolerance(training),
 													   .is_thorough = !training->plan->has_tol,
 													   .overshoot = KM_OVERSHOOT});
 }
