@@ -232,6 +232,21 @@ rare_values_among_duplicates_are_found(void)
 	}
 }
 
+/* Noisy directions have short means, which a step past them must not turn around. */
+static void
+cosine_finds_faint_directions(void)
+{
+	KmEnv *env = test_env(AMPLE, 1);
+	double *points = test_blobs(env, 1200, 200, 4, 0.45, 1);
+	KmPlan plan = km_default_plan(4);
+	KmModel *model;
+
+	plan.metric = KM_METRIC_COSINE;
+	model = fit(env, &plan, points, NULL, 1200, 200);
+	for (int j = 0; j < 4; j++)
+		CHECK(model->clusters[j].summary.size == 300);
+}
+
 /* The far pair is the wider apart, but so light that merging it costs less. */
 static void
 merging_takes_the_cheapest_pair(void)
@@ -268,6 +283,7 @@ run_tests(void)
 	RUN(the_search_finds_every_blob);
 	RUN(a_few_far_rows_get_a_center);
 	RUN(rare_values_among_duplicates_are_found);
+	RUN(cosine_finds_faint_directions);
 	RUN(merging_takes_the_cheapest_pair);
 	RUN(hartigan_moves_a_row_that_lloyd_keeps);
 }

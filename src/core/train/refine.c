@@ -73,13 +73,23 @@ likely_gain(const KmCenters *centers, const KmStats *stats, bool spherical)
 	{
 		const double *pull = km_pull(stats, j);
 		double weight = stats->weight[j];
+		double square_pull = km_matrix()->dot(pull, pull, centers->dims);
 		double inward;
+		double along;
+		double across;
 
 		if (weight <= 0)
 			continue;
-		/* On the sphere, the part of the pull along the centre moves nothing. */
-		inward = spherical ? km_matrix()->dot(pull, km_center(centers, j), centers->dims) : 0;
-		gain += (km_matrix()->dot(pull, pull, centers->dims) - inward * inward) / weight;
+		if (!spherical)
+		{
+			gain += square_pull / weight;
+			continue;
+		}
+		/* On the sphere it is twice what the rows' sum is longer than its part along the centre. */
+		inward = km_matrix()->dot(pull, km_center(centers, j), centers->dims);
+		along = weight + inward;
+		across = KM_MAX(square_pull - inward * inward, 0);
+		gain += along > 0 ? 2 * across / (sqrt(along * along + across) + along) : weight;
 	}
 	return gain;
 }
@@ -103,6 +113,18 @@ explained_cost(const KmCenters *centers, const KmStats *stats, double *mean)
 	return cost;
 }
 
+/* A mean can lie deep inside the sphere, so it is brought to the surface before going past it. */
+static void
+overshoot_on_sphere(double *mean, const double *before, double length, int dims)
+{
+	if (!km_normalize(mean, dims))
+		memcpy(mean, before, sizeof(double) * dims);
+	if (length == 1)
+		return;
+	km_matrix()->add_scaled(mean, (1 - length) / length, before, dims);
+	(void) km_normalize(mean, dims);
+}
+
 /* Returns how much the step lowered a squared cost, before any row changes its centre. */
 static double
 step_centers(KmCenters *centers, const KmStats *stats, double length, bool spherical,
@@ -121,9 +143,9 @@ step_centers(KmCenters *centers, const KmStats *stats, double length, bool spher
 		if (weight <= 0)
 			continue;
 		memcpy(before, center, sizeof(double) * dims);
-		kernels->add_scaled(center, length / weight, pull, dims);
-		if (spherical && !km_normalize(center, dims))
-			memcpy(center, before, sizeof(double) * dims);
+		kernels->add_scaled(center, (spherical ? 1 : length) / weight, pull, dims);
+		if (spherical)
+			overshoot_on_sphere(center, before, length, dims);
 		kernels->add_scaled(before, -1, center, dims);
 		gain -= 2 * kernels->dot(before, pull, dims) + weight * kernels->dot(before, before, dims);
 	}

@@ -129,6 +129,9 @@ merge_back(Search *search, Solution *solution)
 	double tol = ROUGH_GAIN * KM_MIN(1, 10.0 * (search->centers->k - search->k) / search->k);
 
 	(void) refine(search, search->centers->k, PASSES_WITH_EXTRAS, tol);
+	/* On the sphere, what holds a centre in place is the length of its rows' sum. */
+	for (int j = 0; search->spherical && j < search->centers->k; j++)
+		search->stats->weight[j] = KM_MAX(search->stats->weight[j] - search->stats->cost[j] / 2, 0);
 	km_merge_centers(search->centers, search->stats->weight, search->k, search->spherical);
 	if (search->passes_left > PASSES_TO_AFFORD_HARTIGAN &&
 		km_hartigan_pays(search->data->rows, search->k))
