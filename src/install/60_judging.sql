@@ -102,9 +102,9 @@ BEGIN
 	FOR form IN
 		SELECT * FROM (VALUES
 			('project', 'model', '"any"', 'IMMUTABLE PARALLEL SAFE'),
-			('project', 'model', 'text', 'IMMUTABLE PARALLEL SAFE'),
+			('project', 'model', 'kmeans.untyped', 'IMMUTABLE PARALLEL SAFE'),
 			('project', 'model_ref', '"any"', 'STABLE PARALLEL RESTRICTED'),
-			('project', 'model_ref', 'text', 'STABLE PARALLEL RESTRICTED'),
+			('project', 'model_ref', 'kmeans.untyped', 'STABLE PARALLEL RESTRICTED'),
 			('project_parallel', 'model_ref', '"any"', 'STABLE PARALLEL SAFE')
 		) AS forms (name, model_type, point_type, labels)
 	LOOP
