@@ -16,8 +16,8 @@ SELECT k, round(explained_share::numeric, 2) AS explained, round(silhouette::num
 	round(gap::numeric, 2) AS gap, is_elbow, recommended
 FROM kmeans.choose_k('loans', 2, 12, :'features', :'options');
 
--- A k of NULL takes the recommendation.
-SELECT k, n_rows FROM kmeans.train('pg_temp.segments', 'loans', NULL, :'features', :'options');
+-- The elbow is at 4.  A k of NULL would take the recommendation.
+SELECT k, n_rows FROM kmeans.train('pg_temp.segments', 'loans', 4, :'features', :'options');
 
 -- The outcome of each loan was no feature, yet it differs between the segments.
 SELECT cluster_id, size, description,
