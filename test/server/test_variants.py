@@ -110,7 +110,9 @@ def test_preprocessing_applies(conn, options):
     assert adjusted_rand_score(*np.transpose(value(conn, query, Jsonb(options)))) == 1
 
 
-@pytest.mark.parametrize(("n_rows", "k", "dims"), [(100, 3, 2), (200, 12, 2), (2000, 9, 2), (9000, 5, 6)])
+@pytest.mark.parametrize(
+    ("n_rows", "k", "dims"), [(100, 3, 2), (200, 12, 2), (2000, 9, 2), (9000, 5, 6)]
+)
 @pytest.mark.parametrize("reach", [200, 1e7])
 def test_outliers_take_no_centre(conn, n_rows, k, dims, reach):
     rng = np.random.default_rng(n_rows)

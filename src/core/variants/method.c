@@ -1,5 +1,7 @@
 #include "core/variants/method.h"
 
+#include <string.h>
+
 #include "core/data/tally.h"
 
 /*
@@ -154,6 +156,27 @@ km_run_method(KmTraining *training, KmData *method, KmRefinement refinement)
 {
 	km_refine_method(training, method, refinement);
 	method->ops->free(method);
+}
+
+void
+km_drop_empty_centers(KmTraining *training)
+{
+	KmCenters *centers = training->centers;
+	KmStats *stats;
+
+	if (training->plan->max_iter == 0)
+		return;
+	stats = km_stats_create(training->env, centers->capacity, centers->dims);
+	training->data->ops->pass(training->data, centers, stats);
+	centers->k = 0;
+	for (int j = 0; j < stats->k; j++)
+	{
+		if (stats->weight[j] > 0)
+			memmove(km_center(centers, centers->k++), km_center(centers, j),
+					sizeof(double) * centers->dims);
+	}
+	km_centers_prepare(centers);
+	km_stats_free(stats);
 }
 
 KmData *

@@ -54,6 +54,9 @@ extern double km_refine_method(KmTraining *training, KmData *method, KmRefinemen
 /* The same, and then frees the method. */
 extern void km_run_method(KmTraining *training, KmData *method, KmRefinement refinement);
 
+/* Drops those of training->centers that are nearest to no row, unless the plan makes no passes. */
+extern void km_drop_empty_centers(KmTraining *training);
+
 /* A list of more positions would take too much memory. */
 #define KM_MAX_SELECTION 1000000
 

@@ -192,25 +192,6 @@ cover_all_rows(KmTraining *training)
 	end_growth(training, &growth);
 }
 
-/* New centres may have taken all the rows of an old one. */
-static void
-drop_empty_centers(KmTraining *training)
-{
-	KmCenters *centers = training->centers;
-	KmStats *stats = km_stats_create(training->env, centers->capacity, centers->dims);
-
-	training->data->ops->pass(training->data, centers, stats);
-	centers->k = 0;
-	for (int j = 0; j < stats->k; j++)
-	{
-		if (stats->weight[j] > 0)
-			memmove(km_center(centers, centers->k++), km_center(centers, j),
-					sizeof(double) * centers->dims);
-	}
-	km_centers_prepare(centers);
-	km_stats_free(stats);
-}
-
 static void
 refine(KmTraining *training, int max_iter)
 {
@@ -235,6 +216,5 @@ km_train_within_radius(KmTraining *training)
 		refine(training, PASSES_PER_ROUND);
 	if (round == REFINED_ROUNDS)
 		cover_all_rows(training);
-	if (round > 0)
-		drop_empty_centers(training);
+	km_drop_empty_centers(training);
 }

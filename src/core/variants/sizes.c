@@ -350,6 +350,9 @@ km_train_sized(KmTraining *training)
 	sample = km_start_sample(training);
 	km_start_plainly(training, sample);
 	km_rows_free(sample);
+	/* Rounding on the sphere can leave more centres than there are distinct points. */
+	if (!is_given && km_metric_is_spherical(plan->metric))
+		km_drop_empty_centers(training);
 	repeat_centers(plan, rows->n_rows, training->centers);
 	if (!is_given && plan->max_iter > 0)
 		refine_on_samples(training, prices);

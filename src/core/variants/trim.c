@@ -194,4 +194,5 @@ km_train_trimmed(KmTraining *training)
 	trimming->trim = training->plan->trim;
 	trimming->assignments = km_row_state_create(rows, sizeof(Assignment));
 	km_run_method(training, &trimming->method.data, km_method_refinement(training->plan, rows));
+	km_drop_empty_centers(training);
 }
