@@ -76,8 +76,10 @@ SELECT is(kmeans.fit('people', 2, '{age,income}', '{"seed": 3, "threads": 1}')::
 	'fit gives the value that train stores, for any number of threads');
 SELECT is(k, 2, 'a null k keeps the current one') FROM kmeans.train('segments', 'people', NULL, '{age}');
 SELECT is(options, NULL, 'options are not inherited') FROM segments WHERE is_current;
-SELECT is(k, 3, 'a null k is chosen when there is no version')
-FROM kmeans.train('chosen', 'SELECT i % 3 * 100 + sin(i), i % 3 % 2 * 100 + cos(i * i) AS y FROM generate_series(1, 300) i');
+CREATE VIEW three_blobs AS
+SELECT i % 3 * 100 + sin(i) + sin(i * i) + cos(i * i * i) AS x, i % 3 % 2 * 100 + sin(2 * i) + cos(i * i) AS y
+FROM generate_series(1, 300) i;
+SELECT is(k, 3, 'a null k is chosen when there is no version') FROM kmeans.train('chosen', 'three_blobs', NULL, '{x,y}');
 
 -- Names are table names.
 CREATE SCHEMA "Odd schema";

@@ -1,0 +1,70 @@
+"""train against scikit-learn, and within its memory."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.cluster import KMeans
+
+
+def private_kb(conn):
+    status = Path(f"/proc/{conn.info.backend_pid}/status").read_text()
+    return int(re.search(r"RssAnon:\s*(\d+)", status)[1])
+
+
+@pytest.mark.parametrize(("dims", "k", "passes"), [(2, 7, 300), (5, 20, 3), (70, 9, 300)])
+def test_lloyd_gives_scikit_learns_centres_and_labels(conn, dims, k, passes):
+    rows = np.random.default_rng(dims).normal(size=(2000, dims))
+    conn.execute("CREATE TABLE t (id integer, v float8[])")
+    with conn.cursor().copy("COPY t FROM STDIN") as copy:
+        for row in enumerate(rows.tolist()):
+            copy.write_row(row)
+    options = {
+        "algorithm": "lloyd",
+        "init_centers": rows[:k].tolist(),
+        "max_iter": passes,
+        "tol": 0,
+    }
+    train = "SELECT inertia FROM kmeans.train('m', 't', %s, '{v}', %s)"
+    ((inertia,),) = conn.execute(train, [k, json.dumps(options)])
+
+    expected = KMeans(k, init=rows[:k], max_iter=passes, tol=0).fit(rows)
+    query = "SELECT kmeans.center('m', kmeans.predict('m', v)) FROM t ORDER BY id"
+    centers = [center for (center,) in conn.execute(query)]
+    np.testing.assert_allclose(centers, expected.cluster_centers_[expected.labels_], atol=1e-12)
+    assert inertia == pytest.approx(expected.inertia_, rel=1e-12)
+
+
+def test_a_spilled_retraining_gives_the_same_versions(conn):
+    conn.execute("""
+        CREATE TABLE t AS
+        SELECT i % 5 + sin(i) a, sin(2 * i) b, i % 2 + sin(3 * i) c, sin(5 * i) d
+        FROM generate_series(1, 350000) i""")
+    for name, memory, threads in [("held", "256MB", 1), ("spilled", "1MB", 2)]:
+        conn.execute(f"SET maintenance_work_mem = '{memory}'; SET kmeans.max_threads = {threads}")
+        conn.execute(
+            "SELECT kmeans.train(%s, 't', k, '{a,b,c,d}') FROM unnest('{5,8}'::int[]) k", [name]
+        )
+        conn.execute("SELECT kmeans.update(%s, 't')", [name])
+    same = "SELECT h.model::text = s.model::text FROM held h JOIN spilled s USING (version)"
+    assert conn.execute(same).fetchall() == [(True,)] * 3
+
+
+def test_retraining_and_predicting_leave_memory_flat(conn):
+    conn.execute("SET synchronous_commit = off")
+    conn.execute("""
+        CREATE PROCEDURE rounds(n integer) LANGUAGE plpgsql AS $$
+        BEGIN
+            FOR i IN 1..n LOOP
+                PERFORM kmeans.train('m', 'SELECT random() FROM generate_series(1, 20)', 2,
+                                     options => '{"keep_versions": 2}');
+                PERFORM kmeans.predict('public.m', 1);
+                COMMIT;
+            END LOOP;
+        END $$""")
+    conn.execute("CALL rounds(200)")
+    before = private_kb(conn)
+    conn.execute("CALL rounds(1500)")
+    assert private_kb(conn) - before < 512
