@@ -60,10 +60,10 @@ InitMaterializedSRF(FunctionCallInfo fcinfo, bits32 flags)
 /* Callbacks of the JSON parser return nothing before version 16. */
 #if PG_VERSION_NUM < 160000
 #define JsonActionResult void
-#define JSON_ACTION_DONE
+#define JSON_ACTION_RETURN() ((void) 0)
 #else
 #define JsonActionResult JsonParseErrorType
-#define JSON_ACTION_DONE JSON_SUCCESS
+#define JSON_ACTION_RETURN() return JSON_SUCCESS
 #endif
 
 #if PG_VERSION_NUM < 170000

@@ -28,8 +28,8 @@
 typedef struct RowHint
 {
 	Oid relation;
-	ItemPointerData place;
 	TransactionId xmin;
+	ItemPointerData place;
 	char toast_pointer[TOAST_POINTER_SIZE];
 	ModelDigest digest;
 } RowHint;

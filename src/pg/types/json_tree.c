@@ -64,14 +64,14 @@ static JsonActionResult
 on_object(void *builder)
 {
 	open_node(builder, JSON_KIND_OBJECT);
-	return JSON_ACTION_DONE;
+	JSON_ACTION_RETURN();
 }
 
 static JsonActionResult
 on_list(void *builder)
 {
 	open_node(builder, JSON_KIND_LIST);
-	return JSON_ACTION_DONE;
+	JSON_ACTION_RETURN();
 }
 
 static JsonActionResult
@@ -81,7 +81,7 @@ on_end(void *state)
 	JsonNode finished = builder->open[builder->depth--].node;
 
 	add_child(builder, finished);
-	return JSON_ACTION_DONE;
+	JSON_ACTION_RETURN();
 }
 
 static JsonNode
@@ -96,7 +96,7 @@ on_key(void *state, char *key, bool is_null)
 	TreeBuilder *builder = state;
 
 	add_child(builder, text_node(builder->env, key));
-	return JSON_ACTION_DONE;
+	JSON_ACTION_RETURN();
 }
 
 /* The parser has checked the syntax.  A number past float64 becomes infinite, and is refused. */
@@ -129,7 +129,7 @@ on_scalar(void *state, char *token, JsonTokenType type)
 		node = (JsonNode){.kind = JSON_KIND_BOOLEAN, .boolean = type == JSON_TOKEN_TRUE};
 	pfree(token);
 	add_child(builder, node);
-	return JSON_ACTION_DONE;
+	JSON_ACTION_RETURN();
 }
 
 JsonNode
