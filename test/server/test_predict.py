@@ -49,10 +49,24 @@ def test_predict_equals_brute_force(shared, k, dims, offset):
     assert (nearest == order[:, :5] + 1).all()
 
 
+@pytest.mark.parametrize("rank", [4, 64])
+def test_a_long_run_of_wide_rows_equals_brute_force(conn, rank):
+    """Past a thousand rows, sketches take over, and give up again if the data has no structure."""
+    random = np.random.default_rng(rank)
+    values = np.tile(random.integers(-9, 10, (2200, rank)), 64 // rank).astype(float)
+    centers, points = values[:200], values[200:]
+    save_centers(conn, centers)
+    load_points(conn, points)
+    ids = conn.execute("SELECT kmeans.predict('m', v) FROM points ORDER BY id").fetchall()
+    costs = (centers**2).sum(axis=1) - 2 * points @ centers.T
+    assert (np.ravel(ids) == costs.argmin(axis=1) + 1).all()
+
+
 def test_numerics_convert_as_their_cast_does(conn):
     (wrong,) = conn.execute("""
         SELECT count(*) FILTER (WHERE value <> n::float8)
-        FROM (SELECT (hashint8extended(i, 0) / (10 ^ (i % 19))::int8 || 'e' || i % 61 - 35)::numeric AS n
+        FROM (SELECT (hashint8extended(i, 0) / (10 ^ (i % 19))::int8
+                      || 'e' || i % 61 - 35)::numeric AS n
               FROM generate_series(1, 20000) i OFFSET 0) t,
              kmeans.explain(kmeans.from_centers('{{0}}'), n)""").fetchone()
     assert wrong == 0

@@ -3,7 +3,7 @@
  */
 #include <math.h>
 
-#include "core/assign/centers.h"
+#include "core/assign/sketch.h"
 #include "core/base/random.h"
 
 #include "harness.h"
@@ -92,10 +92,9 @@ check_against_brute_force(KmEnv *env, const KmCenters *centers, const double *po
 	{
 		const double *point = points + row * centers->dims;
 		int32_t expected = brute_force(centers, point);
-		int32_t alone = expected;
+		int32_t alone;
 
-		if (row % 4 == 1)
-			km_assign(centers, point, 1, small_scratch, &alone, NULL);
+		km_assign(centers, point, 1, small_scratch, &alone, NULL);
 		CHECK(nearest[row] == expected && alone == expected);
 		CHECK(costs[row] ==
 			  km_cost(centers->norm, point, km_center(centers, expected), centers->dims));
@@ -122,6 +121,49 @@ screens_never_change_the_answer(void)
 					move_between_centers(points, centers);
 				check_against_brute_force(env, centers, points);
 			}
+}
+
+/* Keeps a few dimensions, or all, and repeats them, so that the points lie in a subspace. */
+static void
+flatten(double *values, int n_points, int dims, int rank)
+{
+	for (int i = 0; i < n_points * dims; i++)
+		values[i] = values[i - i % dims + i % dims % rank];
+}
+
+static void
+sketches_never_change_the_answer(void)
+{
+	const int ranks[] = {1, 3, 15, 18, 67};
+	int k = 150;
+	int dims = 67;
+
+	for (size_t r = 0; r < COUNT(ranks); r++)
+		for (int distortion = 0; distortion < N_DISTORTIONS; distortion++)
+		{
+			KmEnv *env = test_env(1 << 20, 1);
+			double *values = test_blobs(env, k + N_ROWS, dims, 40, 10, r);
+			double *points = values + (size_t) k * dims;
+			KmCenters *centers;
+			KmSketches *sketches;
+			int n_answers = 0;
+
+			flatten(values, k + N_ROWS, dims, ranks[r]);
+			distort(values, k + N_ROWS, dims, (Distortion) distortion);
+			centers = km_centers_of(env, values, k, dims);
+			if (distortion == NEAR_TIES)
+				move_between_centers(points, centers);
+			CHECK(km_sketches_may_pay(centers));
+			sketches = km_sketches_create(env, centers);
+			for (size_t row = 0; row < N_ROWS; row++)
+			{
+				int32_t answer = km_sketches_nearest(sketches, points + row * dims);
+
+				n_answers += answer >= 0;
+				CHECK(answer < 0 || answer == brute_force(centers, points + row * dims));
+			}
+			CHECK(distortion == WILD_OUTLIERS || ranks[r] == 1 || n_answers > N_ROWS / 3);
+		}
 }
 
 /* Neighbouring rows let a strip's bounding box rule centres out. */
@@ -216,6 +258,7 @@ void
 run_tests(void)
 {
 	RUN(screens_never_change_the_answer);
+	RUN(sketches_never_change_the_answer);
 	RUN(sorted_rows_get_the_same_answer);
 	RUN(norms_and_prices_are_honoured);
 	RUN(costs_match_a_wider_reference);

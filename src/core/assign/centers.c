@@ -293,7 +293,9 @@ assign_by_tiles(const KmCenters *centers, const double *points, int n_rows, void
 	scratch.points = points;
 	km_rounding_kernels()->round(centers->screen, points, n_rows, centers->dims, NULL,
 								 scratch.staging, scratch.rounded, scratch.cells);
-	km_tile_kernels()->assign(centers, &rows, scratch.contests, NULL, nearest);
+	nearest[0] = n_rows == 1 ? km_tile_kernels()->clear_winner(centers, &rows) : -1;
+	if (nearest[0] < 0)
+		km_tile_kernels()->assign(centers, &rows, scratch.contests, NULL, nearest);
 }
 
 static bool

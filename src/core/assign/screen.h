@@ -127,6 +127,8 @@ typedef struct KmTileKernels
 	 */
 	void (*assign)(const KmCenters *centers, const KmRoundedRows *rows, void *scratch,
 				   const KmBounds *bounds, int32_t *nearest);
+	/* For row 0 alone: its nearest centre, or -1 if that is a close call. */
+	int32_t (*clear_winner)(const KmCenters *centers, const KmRoundedRows *rows);
 } KmTileKernels;
 
 typedef struct KmBoundKernels

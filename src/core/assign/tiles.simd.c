@@ -184,22 +184,29 @@ hold_challenges(const Round *round, Contest *contest, int first_slot, const Floa
 	return least_but(costs, contest->slot - first_slot);
 }
 
+/* The least that each of FLOAT_LANES centres can cost. */
+ALWAYS_INLINE Floats
+lowest_costs(const KmScreen *screen, const Contest *contest, int first_slot, Ints dots)
+{
+	Floats steps = *(const Floats *) (screen->steps + first_slot);
+	Floats square_norms = *(const Floats *) (screen->square_norms + first_slot);
+	float shrink = 1 - contest->error;
+	float base = contest->square_norm * shrink - ABSOLUTE_ERROR;
+
+	return floats_multiply_add(
+		__builtin_convertvector(dots, Floats) * steps, floats_of(contest->dot_factor),
+		floats_multiply_add(square_norms, floats_of(shrink), floats_of(base)));
+}
+
 ALWAYS_INLINE void
 judge_tile(const Round *round, Contest *contest, int tile, int group, const Ints *dots)
 {
-	const Floats *steps = (const Floats *) (round->screen->steps + (size_t) tile * KM_TILE);
-	const Floats *square_norms =
-		(const Floats *) (round->screen->square_norms + (size_t) tile * KM_TILE);
-	float shrink = 1 - contest->error;
-	float base = contest->square_norm * shrink - ABSOLUTE_ERROR;
 	Floats costs[TILE_VECTORS];
 	float least;
 
 	UNROLL for (int v = 0; v < TILE_VECTORS; v++)
 	{
-		costs[v] = floats_multiply_add(
-			__builtin_convertvector(dots[v], Floats) * steps[v], floats_of(contest->dot_factor),
-			floats_multiply_add(square_norms[v], floats_of(shrink), floats_of(base)));
+		costs[v] = lowest_costs(round->screen, contest, tile * KM_TILE + v * FLOAT_LANES, dots[v]);
 	}
 	least = least_but(costs, contest->slot - tile * KM_TILE);
 	if (least <= contest->high)
@@ -395,4 +402,74 @@ assign(const KmCenters *centers, const KmRoundedRows *rows, void *scratch, const
 	}
 }
 
-const KmTileKernels KM_SIMD_NAME(km_tile_kernels) = {scratch_size, assign};
+/* In each lane, the two least costs so far, and the first slot of the vector with the least. */
+typedef struct Leaders
+{
+	Floats first;
+	Floats second;
+	Ints slots;
+} Leaders;
+
+ALWAYS_INLINE void
+race_tiles(const Round *round, const Contest *contest, int tile, int n_tiles, Leaders *leaders)
+{
+	size_t tile_size = (size_t) round->n_pairs * TILE_VECTORS;
+	const Ints *centers = (const Ints *) round->screen->tiles + tile * tile_size;
+	Ints dots[TOGETHER * TILE_VECTORS] = {{0}};
+
+	for (int pair = 0; pair < round->n_pairs; pair++, centers += TILE_VECTORS)
+	{
+		Ints repeated = ints_of(contest->pairs[pair]);
+
+		UNROLL for (int v = 0; v < n_tiles * TILE_VECTORS; v++)
+		{
+			dots[v] +=
+				pairs_dot(repeated, centers[v / TILE_VECTORS * tile_size + v % TILE_VECTORS]);
+		}
+	}
+	UNROLL for (int v = 0; v < n_tiles * TILE_VECTORS; v++)
+	{
+		int slot = tile * KM_TILE + v * FLOAT_LANES;
+		Floats costs = lowest_costs(round->screen, contest, slot, dots[v]);
+
+		leaders->slots = ints_select(costs < leaders->first, ints_of(slot), leaders->slots);
+		leaders->second = floats_min(leaders->second, floats_max(leaders->first, costs));
+		leaders->first = floats_min(leaders->first, costs);
+	}
+}
+
+/* A lone row has no others to hide its wrong branches behind, so this has none until the end. */
+static int32_t
+clear_winner(const KmCenters *centers, const KmRoundedRows *rows)
+{
+	const KmScreen *screen = centers->screen;
+	Round round = {.centers = centers,
+				   .screen = screen,
+				   .rows = rows,
+				   .n_pairs = KM_CEIL_DIV(centers->dims, 2)};
+	Contest contest;
+	Leaders leaders = {floats_of(INFINITY), floats_of(INFINITY), ints_of(0)};
+	int n_tiles = screen->n_slots / KM_TILE;
+	int tile = 0;
+	int lane;
+	int slot;
+	float low;
+	float high;
+
+	if (begin_contest(&round, &contest, 0, NULL, NULL) == 0)
+		return screen->center_at[contest.slot];
+	for (; tile + TOGETHER <= n_tiles; tile += TOGETHER)
+		race_tiles(&round, &contest, tile, TOGETHER, &leaders);
+	for (; tile < n_tiles; tile++)
+		race_tiles(&round, &contest, tile, 1, &leaders);
+
+	low = floats_least(leaders.first);
+	lane = __builtin_ctz(mask_bits(leaders.first == low));
+	slot = leaders.slots[lane] + lane;
+	high = highest_cost(&round, &contest, slot, low);
+	if (mask_bits(leaders.first <= high) != 1U << lane || mask_bits(leaders.second <= high) != 0)
+		return UNKNOWN;
+	return screen->center_at[slot];
+}
+
+const KmTileKernels KM_SIMD_NAME(km_tile_kernels) = {scratch_size, assign, clear_winner};

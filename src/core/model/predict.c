@@ -4,6 +4,11 @@
 
 #define RADIANS_PER_DEGREE (3.14159265358979323846 / 180)
 
+#define ROWS_BEFORE_SKETCHES 1000
+/* Each answer earns 1, so sketches last while they answer four rows in five. */
+#define SKETCH_PENALTY 4
+#define MOST_SKETCH_CREDIT 1000
+
 /*
  * A cluster is tiny if it has one row, or if it is under a tenth of the average and also has under
  * 1% of the rows or under five.  Rows count by weight, in units of the average row.
@@ -36,6 +41,7 @@ km_predictor_create(KmEnv *env, const KmModel *model, const KmCenters *centers)
 {
 	KmPredictor *predictor = KM_NEW(env, KmPredictor, 1);
 
+	predictor->env = env;
 	predictor->model = model;
 	predictor->centers = centers;
 	predictor->point = KM_NEW(env, double, model->space->dims);
@@ -43,7 +49,30 @@ km_predictor_create(KmEnv *env, const KmModel *model, const KmCenters *centers)
 	predictor->tiny_weight = find_tiny_weight(model);
 	predictor->space_scratch = km_alloc(env, km_space_scratch_size(model->space, 1));
 	predictor->assign_scratch = km_alloc(env, km_assign_scratch_size(centers, 1));
+	predictor->tries_sketches = km_sketches_may_pay(centers);
+	predictor->sketches = NULL;
+	predictor->sketch_wait = ROWS_BEFORE_SKETCHES;
+	predictor->sketch_credit = MOST_SKETCH_CREDIT;
 	return predictor;
+}
+
+int32_t
+km_predict_by_sketch(KmPredictor *predictor, const double *point)
+{
+	int32_t index;
+
+	if (predictor->sketch_wait > 0)
+	{
+		predictor->sketch_wait--;
+		return -1;
+	}
+	if (predictor->sketches == NULL)
+		predictor->sketches = km_sketches_create(predictor->env, predictor->centers);
+	index = km_sketches_nearest(predictor->sketches, point);
+	predictor->sketch_credit += index < 0 ? -SKETCH_PENALTY : 1;
+	predictor->sketch_credit = KM_MIN(predictor->sketch_credit, MOST_SKETCH_CREDIT);
+	predictor->tries_sketches = predictor->sketch_credit > 0;
+	return index;
 }
 
 static double

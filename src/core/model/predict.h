@@ -4,6 +4,7 @@
 #ifndef KM_PREDICT_H
 #define KM_PREDICT_H
 
+#include "core/assign/sketch.h"
 #include "core/model/model.h"
 
 /* Up to here, scaling a row takes less time than calling the code for many rows. */
@@ -12,6 +13,7 @@
 /* Scratch space, and what follows from the model alone.  For one thread at a time. */
 typedef struct KmPredictor
 {
+	KmEnv *env;
 	const KmModel *model;
 	const KmCenters *centers;
 	double *point;
@@ -19,6 +21,13 @@ typedef struct KmPredictor
 	double tiny_weight; /* a cluster that weighs less does not count as normal */
 	void *space_scratch;
 	void *assign_scratch;
+
+	/* Sketches are made once enough rows have come to repay them, and dropped if they often fail.
+	 */
+	bool tries_sketches;
+	KmSketches *sketches;
+	int sketch_wait;
+	int sketch_credit;
 } KmPredictor;
 
 /* "centers" is km_model_centers of the model.  Both must outlive the predictor. */
@@ -41,13 +50,17 @@ km_predictor_place(KmPredictor *predictor, const double *raw)
 	return point;
 }
 
-/* The index of the point's centre. */
+/* Part of km_predict.  Returns -1 if it has no answer. */
+extern int32_t km_predict_by_sketch(KmPredictor *predictor, const double *point);
+
+/* The index of the point's centre.  May allocate. */
 static inline int
 km_predict(KmPredictor *predictor, const double *point)
 {
-	int32_t index;
+	int32_t index = predictor->tries_sketches ? km_predict_by_sketch(predictor, point) : -1;
 
-	km_assign(predictor->centers, point, 1, predictor->assign_scratch, &index, NULL);
+	if (index < 0)
+		km_assign(predictor->centers, point, 1, predictor->assign_scratch, &index, NULL);
 	return index;
 }
 
