@@ -34,7 +34,8 @@ COMMENT ON FUNCTION point_support(internal) IS
 -- * A call by name is PARALLEL RESTRICTED, since the table might be temporary.  Where it is not,
 --   point_support puts the function's PARALLEL SAFE twin in its place.
 --
--- None is STRICT, because a model may fill in a missing value.
+-- The point is variadic unless an argument follows it.  None is STRICT, because a model may fill
+-- in a missing value.
 DO $$
 DECLARE
 	f record;
@@ -43,25 +44,29 @@ DECLARE
 BEGIN
 	FOR f IN
 		SELECT * FROM (VALUES
-			('predict', true, '', 'integer',
+			('predict', NULL, '', 'integer',
 			 'the id of the cluster that a point belongs to'),
-			('predict_name', true, '', 'text',
+			('predict_name', NULL, '', 'text',
 			 'the name of the cluster that a point belongs to, or else its id'),
-			('distance', true, '', 'float8',
+			('distance', NULL, '', 'float8',
 			 'the distance from a point to the centre of its cluster'),
-			('anomaly_score', true, '', 'float8',
+			('anomaly_score', NULL, '', 'float8',
 			 'how unusual a point is: above 1, it lies farther out than 99% of its cluster did'),
-			('score', true,
+			('score', NULL,
 			 ', OUT cluster_id integer, OUT name text, OUT distance float8'
 			 ', OUT anomaly_score float8, OUT margin float8', 'record',
 			 'the cluster, distance, anomaly score and margin of a point'),
-			('nearest', false, ' DEFAULT NULL',
+			('nearest', 'n bigint', ' DEFAULT NULL',
 			 'TABLE (rank integer, cluster_id integer, distance float8, membership float8) ROWS 5',
 			 'the n best clusters for a point, or all of them, best first'),
-			('explain', true, '',
+			('explain', NULL, '',
 			 'TABLE (feature text, category text, value float8, center float8, share float8) ROWS 10',
-			 'what each feature adds to the distance from a point to the centre of its cluster')
-		) AS functions (name, is_variadic, signature_end, result, description)
+			 'what each feature adds to the distance from a point to the centre of its cluster'),
+			('project', 'dimensions bigint',
+			 ' DEFAULT 2, OUT x float8, OUT y float8, OUT z float8'
+			 ', OUT cluster_id integer, OUT name text', 'record',
+			 'two or three coordinates of a point for a scatter chart, with its cluster')
+		) AS functions (name, last_argument, signature_end, result, description)
 	LOOP
 		FOR form IN
 			SELECT * FROM (VALUES
@@ -75,10 +80,11 @@ BEGIN
 			signature := format('kmeans.%I(model kmeans.%I, %s',
 				f.name || form.suffix, form.model_type,
 				CASE
-					WHEN f.is_variadic AND form.is_untyped THEN 'VARIADIC "point" kmeans.untyped[]'
-					WHEN f.is_variadic THEN 'VARIADIC "point" "any"'
-					WHEN form.is_untyped THEN '"point" kmeans.untyped, n bigint'
-					ELSE '"point" "any", n bigint'
+					WHEN f.last_argument IS NULL AND form.is_untyped
+						THEN 'VARIADIC "point" kmeans.untyped[]'
+					WHEN f.last_argument IS NULL THEN 'VARIADIC "point" "any"'
+					WHEN form.is_untyped THEN '"point" kmeans.untyped, ' || f.last_argument
+					ELSE '"point" "any", ' || f.last_argument
 				END);
 			EXECUTE format(
 				'CREATE FUNCTION %s%s) RETURNS %s AS ''MODULE_PATHNAME'', %L '

@@ -92,30 +92,3 @@ CREATE AGGREGATE normalized_mutual_info(a "any", b "any") (
 	FINALFUNC = normalized_mutual_info_final, PARALLEL = SAFE);
 COMMENT ON AGGREGATE normalized_mutual_info("any", "any") IS
 	'the normalised mutual information of two labellings: 1 for the same partition, 0 if independent';
-
--- The same five forms as the functions of prediction have, for the same reasons.
-DO $$
-DECLARE
-	form record;
-	signature text;
-BEGIN
-	FOR form IN
-		SELECT * FROM (VALUES
-			('project', 'model', '"any"', 'IMMUTABLE PARALLEL SAFE'),
-			('project', 'model', 'kmeans.untyped', 'IMMUTABLE PARALLEL SAFE'),
-			('project', 'model_ref', '"any"', 'STABLE PARALLEL RESTRICTED'),
-			('project', 'model_ref', 'kmeans.untyped', 'STABLE PARALLEL RESTRICTED'),
-			('project_parallel', 'model_ref', '"any"', 'STABLE PARALLEL SAFE')
-		) AS forms (name, model_type, point_type, labels)
-	LOOP
-		signature := format('kmeans.%I(model kmeans.%I, "point" %s, dimensions bigint',
-			form.name, form.model_type, form.point_type);
-		EXECUTE format(
-			'CREATE FUNCTION %s DEFAULT 2, OUT x float8, OUT y float8, OUT z float8, '
-			'OUT cluster_id integer, OUT name text) AS ''MODULE_PATHNAME'', ''kmeans_project'' '
-			'LANGUAGE C %s COST 20 SUPPORT kmeans.point_support', signature, form.labels);
-		EXECUTE format('COMMENT ON FUNCTION %s) IS %L', signature,
-			'two or three coordinates of a point for a scatter chart, with its cluster');
-	END LOOP;
-END
-$$;
