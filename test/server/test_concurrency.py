@@ -148,6 +148,36 @@ def test_a_loop_sees_another_connections_commit(database, conn):
         assert seen.result() == [1, 2, 2]
 
 
+def test_a_loop_forgets_its_own_rolled_back_version(database, conn):
+    save(conn, 1)
+    conn.execute("""
+        CREATE FUNCTION undo() RETURNS float8[] LANGUAGE plpgsql AS $$
+        DECLARE seen float8[];
+        BEGIN
+            FOR turn IN 1..2 LOOP
+                BEGIN
+                    IF turn = 1 THEN
+                        PERFORM kmeans.save('m', kmeans.from_centers('{2}')), pg_advisory_lock(1);
+                    END IF;
+                    seen := seen || kmeans.center('m', 1);
+                    RAISE EXCEPTION 'undo';
+                EXCEPTION WHEN raise_exception THEN NULL;
+                END;
+            END LOOP;
+            RETURN seen;
+        END $$""")
+    looper = database.connect()
+    conn.execute("SELECT pg_advisory_lock(1)")
+
+    with ThreadPoolExecutor() as pool:
+        seen = pool.submit(value, looper, "SELECT undo()")
+        wait_until_blocked(conn, looper)
+        # As above: the rollback then leaves the snapshot as it was.
+        conn.execute("SELECT pg_current_xact_id()")
+        conn.execute("SELECT pg_advisory_unlock(1)")
+        assert seen.result() == [2, 1]
+
+
 @pytest.mark.parametrize(
     "change",
     ["DROP TABLE m", "TRUNCATE m", "DELETE FROM m; COMMIT; VACUUM m", "ALTER TABLE m RENAME TO n"],
