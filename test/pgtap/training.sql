@@ -30,6 +30,20 @@ INSERT INTO weighted VALUES (0, 1), (2, 1), (10, 1), (12, 1), (1e6, 0);
 SELECT is(sorted_centers(kmeans.fit('weighted', 2, '{x}', options, 'w')), '{1,11}', name || ': zero weight')
 FROM algorithms;
 
+-- Exponential decay leaves such weights on old rows.
+CREATE TABLE decayed (x float8, w float8);
+INSERT INTO decayed VALUES (0, 1), (2, 1), (1e6, 1e-315), (2e6, 1e-315);
+SELECT is(sorted_centers(kmeans.fit('decayed', 3, '{x}', options, 'w')), '{0,2}', name || ': vanishing weights')
+FROM algorithms;
+SELECT is(sorted_centers(kmeans.fit('SELECT unnest(ARRAY[0, 1, 2, 3, 4, 20]) AS x, 1e-200 AS w', 2, weight => 'w',
+	options => '{"algorithm": "lloyd", "init_centers": [[0], [1]]}')), '{2,20}', 'tiny weights do not end the passes early');
+
+-- A sample misses most of these categories, and all lie equally far from the common one.
+CREATE VIEW rare AS SELECT 'c' || CASE WHEN i <= 40 THEN i ELSE 0 END AS x FROM generate_series(1, 30000) i;
+SELECT is(sizes(kmeans.fit('rare', 41, '{x}', options || CASE name WHEN 'lloyd' THEN '{"max_iter": 5}'::jsonb ELSE '{}' END)),
+	29960::bigint || array_fill(1::bigint, '{40}'), name || ': distinct rows of equal cost')
+FROM algorithms;
+
 SELECT throws_like($$SELECT fit_values('{1e200,2e200,8e200,9e200}', 2)$$, '%"x"%', 'overflow names the column');
 
 CREATE VIEW narrow AS SELECT ('{0,1.25,100,101.25}'::real[])[i % 4 + 1] AS x FROM generate_series(1, 2000000) i;

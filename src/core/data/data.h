@@ -43,11 +43,13 @@ struct KmData
 };
 
 /*
- * Plain k-means over local rows.  It assigns under any norm and prices, but a pass sums squares.  It remembers each row's centre and
- * bounds on its distances, so a pass after a small move of the centres is cheap.
+ * Plain k-means over local rows.  It assigns under any norm and prices, but a pass sums squares. It
+ * remembers each row's centre and bounds on its distances, so a pass after a small move of the
+ * centres is cheap.
  */
 extern KmData *km_local_data(const KmRows *rows);
-/* km_scan with centres and a fold, for such data, with the help of what it remembers.  Its batches may have no points. */
+/* km_scan with centres and a fold, for such data, with the help of what it remembers.  Its batches
+ * have points only if it wants_points. */
 extern void km_local_scan(KmData *data, const KmScan *scan);
 
 #endif

@@ -1,33 +1,78 @@
 /*
- * The rows farthest from their centres.  Equal rows have equal costs, so keeping one row per cost
- * keeps them distinct.
+ * The distinct rows farthest from their centres.  Equal rows have equal costs, but so do many
+ * others (rare categories, points on a grid), so a hash of the point tells them apart.
  */
-#include "core/base/select.h"
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/base/random.h"
 #include "core/data/local.h"
+
+typedef struct FarRow
+{
+	double cost;
+	uint64_t hash;
+	int64_t index;
+} FarRow;
 
 typedef struct Far
 {
 	int count;
-	KmRanked rows[];
+	FarRow rows[];
 } Far;
 
 typedef struct Search
 {
+	int dims;
 	int n_wanted;
 	int capacity;
-	double threshold;
+	/* No row of this cost or less is wanted.  Tasks read it only to spare themselves hashing. */
+	_Atomic double threshold;
 	Far *kept;
 } Search;
+
+static uint64_t
+hash_point(const double *point, int dims)
+{
+	uint64_t hash = 0;
+
+	for (int i = 0; i < dims; i++)
+	{
+		double value = point[i] == 0 ? 0 : point[i]; /* zero has two signs */
+		uint64_t bits;
+
+		memcpy(&bits, &value, sizeof(bits));
+		hash += km_hash(bits, i);
+	}
+	return hash;
+}
 
 static void
 list_rows(void *context, const KmBatch *batch, void *scratch, void *partial)
 {
+	Search *search = context;
+	double threshold = search->threshold;
+	const double *point = batch->points;
 	Far *far = partial;
 
 	far->count = 0;
-	for (int row = 0; row < batch->n_rows; row++)
-		if (batch->weights[row] > 0 && batch->cost[row] > 0)
-			far->rows[far->count++] = (KmRanked){batch->cost[row], batch->first_row + row};
+	for (int row = 0; row < batch->n_rows; row++, point += search->dims)
+		if (batch->weights[row] > 0 && batch->cost[row] > threshold)
+			far->rows[far->count++] =
+				(FarRow){batch->cost[row], hash_point(point, search->dims), batch->first_row + row};
+}
+
+static int
+compare_rows(const void *left, const void *right)
+{
+	const FarRow *a = left;
+	const FarRow *b = right;
+
+	if (a->cost != b->cost)
+		return a->cost > b->cost ? -1 : 1;
+	if (a->hash != b->hash)
+		return a->hash < b->hash ? -1 : 1;
+	return (a->index > b->index) - (a->index < b->index);
 }
 
 static void
@@ -36,13 +81,13 @@ keep_farthest(Search *search)
 	Far *kept = search->kept;
 	int count = 0;
 
-	km_sort_ranked(kept->rows, kept->count);
+	qsort(kept->rows, kept->count, sizeof(FarRow), compare_rows);
 	for (int i = 0; i < kept->count && count < search->n_wanted; i++)
-		if (count == 0 || kept->rows[i].key != kept->rows[count - 1].key)
+		if (count == 0 || kept->rows[i].hash != kept->rows[count - 1].hash)
 			kept->rows[count++] = kept->rows[i];
 	kept->count = count;
 	if (count == search->n_wanted)
-		search->threshold = kept->rows[count - 1].key;
+		search->threshold = kept->rows[count - 1].cost;
 }
 
 static void
@@ -53,7 +98,7 @@ collect_rows(void *context, int64_t batch_index, void *partial)
 
 	for (int i = 0; i < far->count; i++)
 	{
-		if (far->rows[i].key <= search->threshold)
+		if (far->rows[i].cost <= search->threshold)
 			continue;
 		search->kept->rows[search->kept->count++] = far->rows[i];
 		if (search->kept->count == search->capacity)
@@ -64,15 +109,16 @@ collect_rows(void *context, int64_t batch_index, void *partial)
 int
 km_local_farthest(KmData *data, const KmCenters *centers, int n_points, double *points)
 {
-	Search search = {.n_wanted = n_points, .capacity = 2 * n_points + 16};
+	Search search = {.dims = data->dims, .n_wanted = n_points, .capacity = 2 * n_points + 16};
 	KmScan scan = {.context = &search,
 				   .centers = centers,
-				   .partial_size = sizeof(Far) + sizeof(KmRanked) * data->rows->batch_rows,
+				   .wants_points = true,
+				   .partial_size = sizeof(Far) + sizeof(FarRow) * data->rows->batch_rows,
 				   .map = list_rows,
 				   .fold = collect_rows};
 	int n_found;
 
-	search.kept = km_alloc(data->env, sizeof(Far) + sizeof(KmRanked) * search.capacity);
+	search.kept = km_alloc(data->env, sizeof(Far) + sizeof(FarRow) * search.capacity);
 	search.kept->count = 0;
 	km_local_scan(data, &scan);
 	keep_farthest(&search);

@@ -58,6 +58,7 @@ typedef struct KmScan
 	void *context;
 	const KmCenters *centers; /* to assign each row first; or NULL */
 	bool wants_raw;
+	bool wants_points; /* from km_local_scan too */
 	bool skips_cost;
 	int64_t first_batch;
 	int64_t n_batches;         /* 0 for all */

@@ -7,6 +7,8 @@
 
 /* Reading this many unwanted cells from a file costs as much as another call to read. */
 #define CELLS_PER_READ 2048
+/* Less counts as zero: dividing by a cluster's weight must not overflow. */
+#define LEAST_WEIGHT 1e-290
 
 /* The block being filled.  A finished one is a page: its weights, if any, and then its cells. */
 typedef struct KmOpenBlock
@@ -137,7 +139,8 @@ append_to_block(KmStore *store, const void *cells, KmCellType type, const double
 		open->weights = km_grow(store->env, open->weights, sizeof(double), open->n_rows + n_rows,
 								&open->weight_capacity);
 		for (int i = 0; i < n_rows; i++)
-			store->weight += open->weights[open->n_rows + i] = weights[i];
+			store->weight += open->weights[open->n_rows + i] =
+				weights[i] < LEAST_WEIGHT ? 0 : weights[i];
 	}
 	open->n_rows += n_rows;
 	store->n_rows += n_rows;

@@ -38,7 +38,7 @@ extern void km_store_free(KmStore *store);
 
 /*
  * "cells" is row-major.  The type may differ between calls, and many rows per call are faster than
- * one.  "weights" is NULL if and only if the store has none.
+ * one.  "weights" is NULL if and only if the store has none.  A vanishing weight becomes 0.
  */
 extern void km_store_append(KmStore *store, const void *cells, KmCellType type,
 							const double *weights, int64_t n_rows);

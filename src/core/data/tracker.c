@@ -392,6 +392,8 @@ map_scan(Task *task, void *partial)
 		km_exact_kernels()->own_costs(scan->centers, read_points(task, task->picks + done, count),
 									  count, task->labels + done, task->cost + done);
 	}
+	if (scan->wants_points)
+		task->batch.points = read_points(task, NULL, 0);
 	task->batch.nearest = task->labels;
 	task->batch.cost = task->cost;
 	scan->map(scan->context, &task->batch, task->callers, partial);

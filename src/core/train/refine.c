@@ -65,31 +65,34 @@ km_rehome_empty(KmData *data, KmCenters *centers, const double *weights)
 
 /* How much a plain step to the means would lower a squared cost. */
 static double
-likely_gain(const KmCenters *centers, const KmStats *stats, bool spherical)
+likely_gain(const KmCenters *centers, const KmStats *stats, bool spherical, double *step)
 {
 	double gain = 0;
 
 	for (int j = 0; j < centers->k; j++)
 	{
-		const double *pull = km_pull(stats, j);
 		double weight = stats->weight[j];
-		double square_pull = km_matrix()->dot(pull, pull, centers->dims);
+		double square_step;
 		double inward;
 		double along;
 		double across;
 
 		if (weight <= 0)
 			continue;
+		/* The square of the pull itself would underflow if the weights are tiny. */
+		memset(step, 0, sizeof(double) * centers->dims);
+		km_matrix()->add_scaled(step, 1 / weight, km_pull(stats, j), centers->dims);
+		square_step = km_matrix()->dot(step, step, centers->dims);
 		if (!spherical)
 		{
-			gain += square_pull / weight;
+			gain += weight * square_step;
 			continue;
 		}
 		/* On the sphere it is twice what the rows' sum is longer than its part along the centre. */
-		inward = km_matrix()->dot(pull, km_center(centers, j), centers->dims);
-		along = weight + inward;
-		across = KM_MAX(square_pull - inward * inward, 0);
-		gain += along > 0 ? 2 * across / (sqrt(along * along + across) + along) : weight;
+		inward = km_matrix()->dot(step, km_center(centers, j), centers->dims);
+		along = 1 + inward;
+		across = KM_MAX(square_step - inward * inward, 0);
+		gain += weight * (along > 0 ? 2 * across / (sqrt(along * along + across) + along) : 1);
 	}
 	return gain;
 }
@@ -187,7 +190,8 @@ km_refine(KmData *data, KmRefinement *refinement, KmCenters *centers, KmStats *s
 		refinement->converged =
 			n_homes == 0 &&
 			(last_cost - cost <= enough ||
-			 (is_squared && 2 * likely_gain(centers, stats, refinement->spherical) <= enough));
+			 (is_squared &&
+			  2 * likely_gain(centers, stats, refinement->spherical, before) <= enough));
 		is_last = ++refinement->iterations == refinement->max_iter || refinement->converged;
 		gain = step_centers(centers, stats,
 							is_last || refinement->iterations == 1 ? 1 : 1 + refinement->overshoot,
