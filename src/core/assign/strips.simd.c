@@ -42,15 +42,20 @@ load_strip(Strip *restrict strip, const KmScreen *screen, const double *restrict
 	const double *restrict origin = screen->origin;
 	double unit = screen->unit;
 	float(*columns)[KM_STRIP] = (float(*)[KM_STRIP]) strip->columns;
+	float narrow[KM_STRIP * KM_MOST_STRIP_DIMS];
 
+	/* Narrowing first halves the shuffling. */
+	for (int row = 0; row < n_rows; row++)
+		for (int i = 0; i < dims; i++)
+			narrow[row * dims + i] = (float) ((points[row * dims + i] - origin[i]) * unit);
 	if (dims <= 8)
 		for (int row = 0; row < n_rows; row++)
 			for (int i = 0; i < dims; i++)
-				columns[i][row] = (float) ((points[row * dims + i] - origin[i]) * unit);
+				columns[i][row] = narrow[row * dims + i];
 	else
 		for (int i = 0; i < dims; i++)
 			for (int row = 0; row < n_rows; row++)
-				columns[i][row] = (float) ((points[row * dims + i] - origin[i]) * unit);
+				columns[i][row] = narrow[row * dims + i];
 	for (int i = 0; i < dims; i++)
 	{
 		for (int row = n_rows; row < KM_STRIP; row++)
@@ -149,8 +154,8 @@ compare_candidates(Strip *strip, int vector, const KmScreen *screen, const int32
 		{
 			Floats tagged = (Floats) (((Ints) costs[t] & ~INDEX_MASK) | c);
 
-			second[t] = floats_min(second[t], floats_max(best[t], tagged));
-			best[t] = floats_min(best[t], tagged);
+			second[t] = positives_min(second[t], positives_max(best[t], tagged));
+			best[t] = positives_min(best[t], tagged);
 		}
 	}
 	UNROLL for (int t = 0, v = vector; t < TOGETHER; t++, v++)

@@ -76,8 +76,17 @@ convert_from(const void *restrict cells, KmCellType type, size_t count, void *re
 		for (size_t i = 0; i < count; i++)
 			((float *) out)[i] = (float) cell_at(cells, type, i);
 	else
-		for (size_t i = 0; i < count; i++)
+	{
+		size_t i = 0;
+
+		/* Compilers make a long chain of shuffles of this. */
+		for (; type == KM_CELL_BYTE && i + DOUBLE_LANES <= count; i += DOUBLE_LANES)
+		{
+			*(Doubles *) ((double *) out + i) = doubles_from_bytes((const uint8_t *) cells + i);
+		}
+		for (; i < count; i++)
 			((double *) out)[i] = cell_at(cells, type, i);
+	}
 }
 
 static void

@@ -128,6 +128,43 @@ floats_max(Floats a, Floats b)
 #endif
 }
 
+/* For values that are not negative, and so order as integers do, which more units can compare. */
+ALWAYS_INLINE Floats
+positives_min(Floats a, Floats b)
+{
+#if VECTOR_BYTES > 16
+	return (Floats) X86(min_epi32)((X86Integers) a, (X86Integers) b);
+#else
+	return floats_min(a, b);
+#endif
+}
+
+ALWAYS_INLINE Floats
+positives_max(Floats a, Floats b)
+{
+#if VECTOR_BYTES > 16
+	return (Floats) X86(max_epi32)((X86Integers) a, (X86Integers) b);
+#else
+	return floats_max(a, b);
+#endif
+}
+
+/* Reads DOUBLE_LANES bytes. */
+ALWAYS_INLINE Doubles
+doubles_from_bytes(const uint8_t *bytes)
+{
+#if VECTOR_BYTES == 64
+	return _mm512_cvtepi32_pd(_mm256_cvtepu8_epi32(_mm_loadu_si64(bytes)));
+#elif VECTOR_BYTES == 32
+	int32_t four;
+
+	__builtin_memcpy(&four, bytes, sizeof(four));
+	return _mm256_cvtepi32_pd(_mm_cvtepu8_epi32(_mm_cvtsi32_si128(four)));
+#else
+	return (Doubles){bytes[0], bytes[1]};
+#endif
+}
+
 ALWAYS_INLINE Doubles
 doubles_min(Doubles a, Doubles b)
 {

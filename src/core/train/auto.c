@@ -6,7 +6,7 @@
 #include "core/data/sample.h"
 #include "core/train/search.h"
 
-#define MOST_BULK_CENTERS 32
+#define MOST_BULK_CENTERS 8
 #define BULK_SAMPLE_ROWS 1024
 #define FEWEST_BULK_ROWS 8
 /* The search mends a rough seeding more cheaply than a careful one is made. */
