@@ -56,6 +56,12 @@ FROM fit_values('{0,1,2,3,20,21,22,30,31}', 3, '{"algorithm": "lloyd", "init_cen
 SELECT is(round(atan2d(center[2], center[1])::numeric, 9), 45.0, 'a cosine centre ignores lengths')
 FROM kmeans.centers(kmeans.fit('VALUES (ARRAY[100, 0]), (ARRAY[0, 1])', 1, options => '{"metric": "cosine"}'));
 
+SELECT is(sizes(kmeans.fit('SELECT ARRAY[a * i, b * i] FROM (VALUES (0.1, 0.3), (0.7, 0.2)) t (a, b), generate_series(1, 50) i',
+	5, options => options || '{"metric": "cosine"}')), '{50,50}', name || ': rounding makes no new directions')
+FROM algorithms;
+SELECT is(sizes(kmeans.fit('SELECT point(i % 7 * 13.37, i % 7 * 7.1) FROM generate_series(1, 70) i', 15,
+	options => '{"algorithm": "fuzzy", "metric": "haversine"}')), '{10,10,10,10,10,10,10}', 'nor new places');
+
 SELECT is((n_rows, n_skipped, inertia), (5::bigint, 1::bigint, 0::float8), 'a zero vector is skipped under cosine')
 FROM kmeans.train('directions', 'VALUES (0, 0), (2, 0), (5, 0), (3, 0), (0, 1), (0, 4)', 2,
 	options => '{"metric": "cosine"}');

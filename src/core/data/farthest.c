@@ -109,7 +109,10 @@ collect_rows(void *context, int64_t batch_index, void *partial)
 int
 km_local_farthest(KmData *data, const KmCenters *centers, int n_points, double *points)
 {
-	Search search = {.dims = data->dims, .n_wanted = n_points, .capacity = 2 * n_points + 16};
+	Search search = {.dims = data->dims,
+					 .n_wanted = n_points,
+					 .capacity = 2 * n_points + 16,
+					 .threshold = km_negligible_cost(data->rows)};
 	KmScan scan = {.context = &search,
 				   .centers = centers,
 				   .wants_points = true,

@@ -81,6 +81,12 @@ km_rows_free(KmRows *rows)
 	km_free(rows->env, rows);
 }
 
+double
+km_negligible_cost(const KmRows *rows)
+{
+	return rows->space != NULL && km_metric_is_spherical(rows->space->metric) ? 1e-26 : 0;
+}
+
 typedef struct Transform
 {
 	const KmRows *rows;

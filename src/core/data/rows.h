@@ -39,6 +39,10 @@ extern void km_rows_free(KmRows *rows);
 extern void km_rows_fetch(const KmRows *rows, const int64_t *positions, int64_t n_rows,
 						  double *points, double *weights);
 
+/* Points no farther apart than this are one point: scaling to unit length leaves rounding errors.
+ */
+extern double km_negligible_cost(const KmRows *rows);
+
 typedef struct KmBatch
 {
 	int64_t index;

@@ -230,6 +230,7 @@ draw_candidates(Seeder *seeder, int count)
 static void
 add_best_candidate(Seeder *seeder, int first, int count, KmCenters *centers)
 {
+	double negligible = km_negligible_cost(seeder->rows) * seeder->unit * seeder->unit;
 	double least_potential = INFINITY;
 	int best = -1;
 
@@ -237,7 +238,7 @@ add_best_candidate(Seeder *seeder, int first, int count, KmCenters *centers)
 	{
 		double potential;
 
-		if (seeder->least[seeder->positions[c]] == 0)
+		if (seeder->least[seeder->positions[c]] <= negligible)
 			continue;
 		potential = km_seeding_kernels()->potential(
 			seeder->weights, seeder->least, seeder->costs + c * seeder->n_padded, seeder->n_padded);
