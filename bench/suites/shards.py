@@ -51,20 +51,20 @@ def timed_fit(bench: Bench, conn: Any, who: str) -> tuple[Timing, float]:
     return timing, inertias[0]
 
 
-def traffic(conn: Any, relays: list[Relay], source: str) -> str:
+def traffic(conn: Any, relays: list[Relay], source: str) -> tuple[int, str]:
     received: list[bytes] = []
     relays[0].on_receive = received.append
     before = sum(relay.bytes_sent for relay in relays)
     conn.execute(FIT, [source, FEATURES])
     size = sum(relay.bytes_sent for relay in relays) - before
     rounds = sum(ForeignPartitions.start_signal in data for data in received)
-    return f"{rounds} rounds, {size / 1e6:.2f} MB to the coordinator"
+    return size, f"{rounds} rounds, {size / 1e6:.2f} MB to the coordinator"
 
 
 @suite("shards")
 def push_down(bench: Bench) -> Iterator[Result]:
     """On three shards, sending the work to 5M rows is 3x faster than fetching them, with
-    postgres_fdw set up to fetch as fast as it can."""
+    postgres_fdw set up to fetch as fast as it can.  Ten times the rows send no more bytes."""
     with ExitStack() as stack:
         coordinator, *shards = (started_server(stack) for _ in range(1 + N_SHARDS))
         conn = stack.enter_context(coordinator.connect())
@@ -81,6 +81,10 @@ def push_down(bench: Bench) -> Iterator[Result]:
         relays = [Relay(shard) for shard in shards]
         for i, relay in enumerate(relays):
             conn.execute(f"ALTER SERVER shard_{i} OPTIONS (SET host '{relay.host}')")
+        sizes = []
         for share in (10, 1):
-            source = f"SELECT * FROM segments WHERE id % {share} = 0"
-            yield Result(f"traffic for {n_rows // share} rows", None, traffic(conn, relays, source))
+            size, note = traffic(conn, relays, f"SELECT * FROM segments WHERE id % {share} = 0")
+            sizes.append(size)
+            # The size of a sample is random.
+            holds = size < 1.15 * sizes[0] if share == 1 else None
+            yield Result(f"traffic for {n_rows // share} rows", holds, note)

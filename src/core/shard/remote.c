@@ -173,7 +173,9 @@ static KmRows *
 remote_sample(KmData *base, const KmCenters *centers, int64_t n_rows, uint64_t seed)
 {
 	RemoteData *data = (RemoteData *) base;
-	KmRequest request = sample_request(&data->remote, data->space, n_rows, seed);
+	int64_t most_rows = centers != NULL ? data->remote.most_rows_by_cost : 0;
+	KmRequest request = sample_request(&data->remote, data->space,
+									   most_rows > 0 ? KM_MIN(n_rows, most_rows) : n_rows, seed);
 	KmStore *store = store_of_sample(&data->remote, centers != NULL && request.threshold > 0
 														? sample_by_cost(data, &request, centers)
 														: ask(&data->remote, &request));

@@ -15,6 +15,8 @@ typedef struct KmRemote
 	/* Merges the answer of all rows into "answer". */
 	void (*ask)(void *context, const KmRequest *request, KmAnswer *answer);
 	void *context;
+
+	int64_t most_rows_by_cost; /* limits a sample by cost, unless it is 0 */
 } KmRemote;
 
 /* Each of its operations reads all rows once, and a sample by cost at worst three times. */

@@ -6,11 +6,15 @@
 
 #include "core/fit/fit.h"
 #include "core/prepare/prepare.h"
+#include "core/train/search.h"
 #include "core/variants/variants.h"
 #include "pg/host.h"
 #include "pg/input/execute.h"
 #include "pg/input/shard_state.h"
 #include "pg/input/shards.h"
+
+/* More rows would earn a larger sample to search on, but here each has to cross the network. */
+#define MOST_ROWS_THAT_SIZE_A_SAMPLE 1000000
 
 /* One reading of all shards. */
 typedef struct Round
@@ -219,11 +223,15 @@ shards_fit(const Shards *shards, const KmPlan *plan)
 	int64 sample_rows = km_space_sample_rows(plan, layout);
 	KmStore *sample = sample_rows > 0 ? shards_sample(shards, sample_rows, plan->seed) : NULL;
 	KmSpace *space = km_space_fit_columns(env, plan, layout, shards->survey->columns, sample);
-	KmData *data = km_remote_data(&shards->remote, space);
+	KmRemote remote = shards->remote;
+	KmData *data;
 	KmModel *model;
 
 	if (sample != NULL)
 		km_store_free(sample);
+	remote.most_rows_by_cost =
+		km_search_rows(plan->effort, plan->k, MOST_ROWS_THAT_SIZE_A_SAMPLE, space->dims);
+	data = km_remote_data(&remote, space);
 	model = km_fit_data(env, plan, space, data);
 	data->ops->free(data);
 	if (space->shape == KM_SPACE_PROJECTED)
