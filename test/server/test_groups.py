@@ -1,5 +1,6 @@
 """fit_agg and cluster past work_mem, and in parallel plans."""
 
+import contextlib
 import re
 from pathlib import Path
 
@@ -232,3 +233,28 @@ def test_a_large_partition_stays_within_memory(serial):
                       FROM generate_series(1, 40000) a, generate_series(1, 20) b) t"""
     # The rows take 50 MB.
     assert growth_in_megabytes(serial, query) < 24
+
+
+@pytest.mark.parametrize("ending", ["CLOSE labels", "ROLLBACK TO before", "SELECT 1 / 0", "COMMIT"])
+def test_cluster_keeps_labels_in_temp_tablespaces_until_the_query_ends(conn, ending):
+    notices = []
+    conn.add_notice_handler(lambda notice: notices.append(notice.message_primary))
+    conn.execute("SET allow_in_place_tablespaces = on")
+    conn.execute("CREATE TABLESPACE scratch LOCATION ''")
+    default_files = "SELECT count(*) FROM pg_ls_tmpdir()"
+    sizes = "SELECT size FROM pg_tablespace t, pg_ls_tmpdir(t.oid) WHERE spcname = 'scratch'"
+    try:
+        conn.execute("""
+            SET temp_tablespaces = scratch; SET work_mem = '64kB'; BEGIN; SAVEPOINT before;
+            DECLARE labels CURSOR FOR
+            SELECT kmeans.cluster(i, 2) OVER () FROM generate_series(1, 100000) i;
+            FETCH labels""")
+        assert conn.execute(default_files).fetchone() == (0,)
+        assert conn.execute(sizes).fetchall()
+        with contextlib.suppress(psycopg.errors.DivisionByZero):
+            conn.execute(ending)
+    finally:
+        conn.rollback()
+        left = conn.execute(sizes).fetchall()
+        conn.execute("DROP TABLESPACE scratch")
+    assert (left, notices) == ([], [])

@@ -4,8 +4,10 @@
  */
 #include "postgres.h"
 
+#include "commands/tablespace.h"
 #include "storage/fd.h"
 #include "utils/memutils.h"
+#include "utils/resowner.h"
 #include "windowapi.h"
 
 #include "core/data/rows.h"
@@ -32,6 +34,7 @@ typedef struct Partition
 	KmPages *pages;
 	KmHost host;
 	File file;
+	ResourceOwner file_owner;
 	MemoryContextCallback on_reset;
 } Partition;
 
@@ -46,15 +49,27 @@ typedef struct Assignment
 } Assignment;
 
 /*
- * A query may stop at any row, and a window function is not told.  So the labels' file belongs to
- * no resource owner, and is closed along with the partition's memory.
+ * A query may stop at any row, and a window function is not told.  So the labels' file is closed
+ * along with the partition's memory, unless an error has made its resource owner close it first.
  */
+static void
+forget_labels_file(ResourceReleasePhase phase, bool is_commit, bool is_top_level, void *argument)
+{
+	Partition *partition = argument;
+
+	if (phase == RESOURCE_RELEASE_AFTER_LOCKS && CurrentResourceOwner == partition->file_owner)
+		partition->file = 0;
+}
+
 static int
 open_labels_file(KmEnv *env)
 {
 	Partition *partition = (Partition *) ((char *) env->host - offsetof(Partition, host));
 
-	partition->file = OpenTemporaryFile(true);
+	RegisterResourceReleaseCallback(forget_labels_file, partition);
+	partition->file_owner = CurrentResourceOwner;
+	PrepareTempTablespaces();
+	partition->file = OpenTemporaryFile(false);
 	return partition->file;
 }
 
@@ -63,6 +78,7 @@ close_labels_file(void *argument)
 {
 	Partition *partition = argument;
 
+	UnregisterResourceReleaseCallback(forget_labels_file, partition);
 	if (partition->file > 0)
 		FileClose(partition->file);
 }
