@@ -96,6 +96,11 @@ FROM kmeans.describe(kmeans.fit('people', 1, '{income,age}'));
 SELECT is(description, 'around 33.87 S, 151.21 E', 'a place')
 FROM kmeans.describe(kmeans.fit('SELECT 151.21 AS x, -33.87 AS y', 1, NULL, '{"metric": "haversine"}'));
 SELECT results_eq(
+	$$SELECT value::real, overall::real, deviation::real FROM kmeans.profile(
+		kmeans.fit('VALUES (178, 0), (-176, 0)', 2, NULL, '{"metric": "haversine"}'))
+	WHERE feature = 'column1' ORDER BY 1$$,
+	$$VALUES (-176::real, -179::real, 1::real), (178, -179, -1)$$, 'longitudes are compared across the date line');
+SELECT results_eq(
 	$$SELECT value::real, overall::real, abs(deviation)::real FROM kmeans.profile(
 		kmeans.fit('SELECT unnest(''{0,99}''::int[]) AS x', 2, NULL, '{"transform": {"x": "log"}}'))
 	ORDER BY 1 DESC LIMIT 1$$,

@@ -69,6 +69,52 @@ compare_directions(KmProfile *profile)
 	km_free(profile->env, center);
 }
 
+/* Longitudes wrap around, so they are compared the short way. */
+static double
+difference_from_overall(const KmProfile *profile, int column, double value, double overall)
+{
+	bool is_longitude = profile->model->space->metric == KM_METRIC_HAVERSINE && column == 0;
+
+	return is_longitude ? remainder(value - overall, 360) : value - overall;
+}
+
+/*
+ * The middle of places is the mean of the centres on the globe.  Longitudes near both -180 and 180
+ * have no true plain spread, so it is capped by that between the centres plus that within clusters.
+ */
+static void
+compare_places(KmProfile *profile)
+{
+	const KmModel *model = profile->model;
+	double mean[3] = {0};
+	double place[2];
+	double variance = 0;
+
+	for (int c = 0; c < model->k; c++)
+	{
+		for (int i = 0; i < 3; i++)
+			mean[i] += km_profile_share(profile, c) * model->centers[c * 3 + i];
+	}
+	km_space_to_encoded(model->space, mean, place);
+	profile->columns[0].overall = place[0];
+	profile->columns[1].overall = place[1];
+
+	for (int c = 0; c < model->k; c++)
+	{
+		double meters_per_degree;
+
+		km_model_encoded_center(model, c, place);
+		meters_per_degree = KM_EARTH_RADIUS_METERS * M_PI / 180 * cos(place[1] * M_PI / 180);
+		variance +=
+			km_profile_share(profile, c) *
+			pow(difference_from_overall(profile, 0, place[0], profile->columns[0].overall), 2);
+		if (profile->weight > 0)
+			variance +=
+				model->clusters[c].summary.inertia / profile->weight / pow(meters_per_degree, 2);
+	}
+	profile->columns[0].spread = fmin(profile->columns[0].spread, sqrt(variance));
+}
+
 KmProfile *
 km_profile(KmEnv *env, const KmModel *model)
 {
@@ -85,6 +131,8 @@ km_profile(KmEnv *env, const KmModel *model)
 	describe_columns(profile);
 	if (model->space->metric == KM_METRIC_COSINE && model->space->shape != KM_SPACE_PROJECTED)
 		compare_directions(profile);
+	if (model->space->metric == KM_METRIC_HAVERSINE)
+		compare_places(profile);
 	for (int i = 0; i < width; i++)
 		profile->scaled_overall[i] = profile->columns[i].overall;
 	km_space_scale(model->space, profile->scaled_overall, profile->scaled_overall);
@@ -102,8 +150,9 @@ km_profile_cluster(const KmProfile *profile, int index, KmTrait *traits)
 	for (int i = 0; i < profile->width; i++)
 	{
 		const KmProfileColumn *column = &profile->columns[i];
-		double difference = km_transform(column->transform, center[i]) -
-							km_transform(column->transform, column->overall);
+		double difference =
+			difference_from_overall(profile, i, km_transform(column->transform, center[i]),
+									km_transform(column->transform, column->overall));
 
 		traits[i].value = center[i];
 		traits[i].deviation = column->spread > 0 ? difference / column->spread : 0;
@@ -111,7 +160,8 @@ km_profile_cluster(const KmProfile *profile, int index, KmTrait *traits)
 	km_space_scale(space, center, center);
 	for (int i = 0; i < profile->width; i++)
 	{
-		double difference = fabs(center[i] - profile->scaled_overall[i]);
+		double difference =
+			fabs(difference_from_overall(profile, i, center[i], profile->scaled_overall[i]));
 
 		/* Rounding alone must not make a feature important. */
 		if (fabs(traits[i].deviation) < 1e-9)

@@ -12,7 +12,7 @@ typedef struct KmProfileColumn
 	int element; /* within the feature: a category's code, or a place in a vector */
 	/*
 	 * The mean of all rows, taken as the centres take theirs: after the feature's transform, and
-	 * over directions under cosine.  In the user's units.
+	 * over directions under cosine and haversine.  In the user's units.
 	 */
 	double overall;
 	KmTransform transform; /* under which "spread" holds */
