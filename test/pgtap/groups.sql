@@ -22,6 +22,9 @@ SELECT is(array_agg(label ORDER BY x), '{2,2,2,1,1,1,1}', 'large offset, in a wi
 FROM (SELECT x, kmeans.cluster(1700000000 + x, 2) OVER () label
       FROM unnest('{0,1,2,20,21,22,23}'::int[]) x) t;
 
+SELECT is(centers_of(kmeans.fit_agg('{1,2}', 1)), '{1,2}', 'an untyped literal is an array');
+SELECT is(centers_of(kmeans.fit_agg('{"a": 3, "b": 4}', 1)), '{3,4}', 'or a JSON object');
+
 SELECT is(centers_of(kmeans.fit_agg(x, 50)), '{1} {2} {3}', 'k above the rows')
 FROM generate_series(1, 3) x;
 

@@ -128,8 +128,9 @@ bind_point(DecoderState *state, Oid type, int index)
 {
 	ValueType point_type = value_type(type);
 	ValueForm form = point_type.form;
-	/* In training, text is a category: there is no model to say that it is anything else. */
-	bool may_hold_several = state->space != NULL && (form_is_text(form) || form == FORM_TEXT_ARRAY);
+	/* In training, typed text is a category: there is no model to say that it is anything else. */
+	bool may_hold_several = type == UNKNOWNOID || (state->space != NULL &&
+												   (form_is_text(form) || form == FORM_TEXT_ARRAY));
 
 	state->point_index = index;
 	if (form == FORM_UNSUPPORTED && type_is_rowtype(type))

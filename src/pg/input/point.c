@@ -415,6 +415,8 @@ read_text(DecoderState *state, const char *text)
 		return read_json(state, value_jsonb(value));
 	if (!text_is_list(text) || has_lone_vector(&state->public.layout))
 		return read_single(state, value);
+	if (state->space == NULL)
+		return read_single(state, parse_list(text, FLOAT8OID, whole_point));
 
 	value = parse_list(text, TEXTOID, whole_point);
 	if (value.type->form != FORM_TEXT_ARRAY)
