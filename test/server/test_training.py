@@ -53,6 +53,7 @@ def test_a_spilled_retraining_gives_the_same_versions(conn):
 
 
 def test_retraining_and_predicting_leave_memory_flat(conn):
+    """10,200 trainings.  One in six is stored, since storing takes most of the time."""
     conn.execute("SET synchronous_commit = off")
     conn.execute("""
         CREATE PROCEDURE rounds(n integer) LANGUAGE plpgsql AS $$
@@ -61,10 +62,13 @@ def test_retraining_and_predicting_leave_memory_flat(conn):
                 PERFORM kmeans.train('m', 'SELECT random() FROM generate_series(1, 20)', 2,
                                      options => '{"keep_versions": 2}');
                 PERFORM kmeans.predict('public.m', 1);
+                PERFORM kmeans.predict(
+                    kmeans.fit('SELECT random() FROM generate_series(1, 20)', 2), 1)
+                FROM generate_series(1, 5);
                 COMMIT;
             END LOOP;
         END $$""")
     conn.execute("CALL rounds(200)")
     before = private_kb(conn)
-    conn.execute("CALL rounds(1500)")
+    conn.execute("CALL rounds(1700)")
     assert private_kb(conn) - before < 512
