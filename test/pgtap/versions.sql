@@ -143,6 +143,39 @@ SELECT results_eq(
 	$$SELECT name, version, n_versions, k, note FROM kmeans.models WHERE name IN ('gate', 'pending')$$,
 	$$VALUES ('gate', 3, 3::bigint, 2, 'approved'), ('pending', NULL, 2, NULL, NULL)$$, 'the view lists current versions');
 
+SELECT kmeans.save('counted', kmeans.from_centers('{1}')) \g /dev/null
+SELECT is(n_versions, 1::bigint, 'whatever a model is called') FROM kmeans.models WHERE name = 'counted';
+
+CALL retrain('trimmed', '{0,100}', '{100,100}', '{"trim": 0.1}');
+SELECT throws_ok($$SELECT kmeans.update('trimmed', blobs('{0}', '{9}'))$$, '0A000',
+	'a model with option "trim" cannot be updated from new rows alone', 'update would let outliers move trimmed centres');
+CALL retrain('narrow', '{0,100}', '{100,100}', '{"max_radius": 5}');
+SELECT throws_ok($$SELECT kmeans.update('narrow', blobs('{0}', '{9}'))$$, '0A000',
+	'a model with option "max_radius" cannot be updated from new rows alone', 'or would break a limit on the radius');
+CALL retrain('trimmed', '{0,100}', '{100,100}', '{"trim": "0"}');
+SELECT is(n_rows, 209::bigint, 'a trim of 0 is none') FROM kmeans.update('trimmed', blobs('{0}', '{9}'));
+
+-- Tables that users have made or edited.
+CALL retrain('edited', '{0,100}', '{200,100}');
+ALTER TABLE edited ALTER model DROP NOT NULL;
+INSERT INTO edited (version, is_current, note) VALUES (10, false, 'no model');
+SELECT throws_ok($$SELECT kmeans.promote('edited', 10)$$, '42704', NULL, 'a row without a model cannot be promoted');
+SELECT lives_ok($$SELECT kmeans.set_name('edited', 2, 'small')$$, 'and is no obstacle to naming');
+UPDATE edited SET is_current = (version = 10);
+CALL retrain('edited', '{0,100}', '{100,200}');
+SELECT is(array_agg(version), '{11}', 'nor to training, even if it is current') FROM edited WHERE is_current;
+SELECT is(kmeans.predict_name('edited', 100, 0), 'small', 'which follows the newest model');
+
+CREATE TABLE bare OF kmeans.model_version;
+INSERT INTO bare (is_current, model) VALUES (true, kmeans.from_centers('{1}'));
+SELECT is(kmeans.center('bare', 1), '{1}', 'a table without constraints serves too');
+SELECT kmeans.save('bare', kmeans.from_centers('{2}')) \g /dev/null
+SELECT is(kmeans.center('bare', 1), '{2}', 'a new version replaces one without a number');
+INSERT INTO bare (version, is_current, model) VALUES (7, true, kmeans.from_centers('{3}'));
+SELECT throws_ok($$SELECT kmeans.center('bare', 1)$$, '21000', NULL, 'two current rows are an error, even after a read');
+SELECT kmeans.promote('bare', 7) \g /dev/null
+SELECT is(kmeans.center('bare', 1), '{3}', 'until one is promoted');
+
 -- One call site, through changes within a transaction.
 CREATE FUNCTION seen_in_a_loop() RETURNS float8[] LANGUAGE plpgsql AS $$
 DECLARE

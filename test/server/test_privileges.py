@@ -154,6 +154,27 @@ def test_row_security_on_a_model_table_holds_on_every_call(database, conn, role)
         reader.execute(query, [["shut", "shut"]])
 
 
+def test_a_policy_on_the_row_and_the_user_is_checked_once_for_each_user(conn, role):
+    conn.execute(f"""
+        GRANT SELECT ON m TO {role}, pg_monitor;
+        ALTER TABLE m ENABLE ROW LEVEL SECURITY;
+        CREATE POLICY own ON m
+        USING (current_user = '{role}' AND pg_has_role('{role}', 'USAGE'))""")
+    scans = "SELECT seq_scan + idx_scan FROM pg_stat_xact_user_tables WHERE relname = 'm'"
+    with conn.transaction():
+        conn.execute(f"SET LOCAL ROLE {role}")
+        (before,) = conn.execute(scans).fetchone()
+        conn.execute("SELECT kmeans.predict('m', i) FROM generate_series(1, 1000) i")
+        assert 1 <= conn.execute(scans).fetchone()[0] - before < 5
+
+    with pytest.raises(psycopg.Error, match="no current version"):
+        conn.execute(f"""DO $$ DECLARE reader text; id integer; BEGIN
+            FOREACH reader IN ARRAY ARRAY['{role}', 'pg_monitor'] LOOP
+                reader := set_config('role', reader, true);
+                id := kmeans.predict('m', 1);
+            END LOOP; END $$""")
+
+
 def test_row_security_on_a_source_holds(database, conn, role):
     conn.execute(f"""
         CREATE TABLE t AS SELECT x FROM generate_series(1, 100) x;

@@ -313,13 +313,13 @@ update_refuses_centers_that_are_not_means(void)
 	KmModel *model = fit_points(env, &plan, (double[]){0, 2}, 2, 1);
 
 	model->algorithm = KM_ALGORITHM_MEDOIDS;
-	CHECK_FAILS(km_check_updatable(env, model), KM_ERROR_UNSUPPORTED);
+	CHECK_FAILS(km_check_updatable(env, model, &(KmPlan){0}), KM_ERROR_UNSUPPORTED);
 	model->algorithm = KM_ALGORITHM_AUTO;
 	model->space->metric = KM_METRIC_MANHATTAN;
-	CHECK_FAILS(km_check_updatable(env, model), KM_ERROR_UNSUPPORTED);
+	CHECK_FAILS(km_check_updatable(env, model, &(KmPlan){0}), KM_ERROR_UNSUPPORTED);
 	model->space->metric = KM_METRIC_EUCLIDEAN;
 	model->prices = (double[]){0};
-	CHECK_FAILS(km_check_updatable(env, model), KM_ERROR_UNSUPPORTED);
+	CHECK_FAILS(km_check_updatable(env, model, &(KmPlan){0}), KM_ERROR_UNSUPPORTED);
 }
 
 void

@@ -13,8 +13,12 @@
 #define SHARD_SAMPLE_CELLS 2000000
 
 static const char *
-obstacle_to_update(const KmModel *model)
+obstacle_to_update(const KmModel *model, const KmPlan *trained_with)
 {
+	if (trained_with->trim > 0)
+		return "option \"trim\"";
+	if (trained_with->max_radius > 0)
+		return "option \"max_radius\"";
 	if (model->algorithm == KM_ALGORITHM_MEDOIDS)
 		return "algorithm \"medoids\"";
 	if (model->algorithm == KM_ALGORITHM_FUZZY)
@@ -27,9 +31,9 @@ obstacle_to_update(const KmModel *model)
 }
 
 void
-km_check_updatable(KmEnv *env, const KmModel *model)
+km_check_updatable(KmEnv *env, const KmModel *model, const KmPlan *trained_with)
 {
-	const char *obstacle = obstacle_to_update(model);
+	const char *obstacle = obstacle_to_update(model, trained_with);
 
 	if (obstacle != NULL)
 		km_fail(env, KM_ERROR_UNSUPPORTED,
@@ -152,7 +156,6 @@ km_update(KmEnv *env, const KmPlan *plan, KmModel *model, KmData *data)
 	double *weights = KM_NEW(env, double, model->k);
 	KmSummary *added = KM_NEW_ZERO(env, KmSummary, model->k);
 
-	km_check_updatable(env, model);
 	if (!(data->weight > 0))
 		km_fail(env, KM_ERROR_NO_ROWS, NULL, "there is no usable row to update the model with");
 

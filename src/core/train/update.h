@@ -7,8 +7,11 @@
 #include "core/data/data.h"
 #include "core/model/model.h"
 
-/* Fails for a model whose centres are not means of its rows.  Call it before reading any. */
-extern void km_check_updatable(KmEnv *env, const KmModel *model);
+/*
+ * Fails for a model whose centres are not plain means of its rows, or that has a limit to keep.
+ * Call it before km_update, and before reading any row.
+ */
+extern void km_check_updatable(KmEnv *env, const KmModel *model, const KmPlan *trained_with);
 
 /*
  * Moves the model's centres, in place.  Its space, ids and names stay.  "data" holds the new rows

@@ -6,11 +6,16 @@
 #include "access/tableam.h"
 #include "access/xlog.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
+#include "nodes/nodeFuncs.h"
+#include "rewrite/rowsecurity.h"
 #include "storage/bufmgr.h"
 #include "utils/acl.h"
 #include "utils/datum.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/rls.h"
 #include "utils/syscache.h"
@@ -181,6 +186,25 @@ may_read_directly(Relation table)
 		   pg_class_aclcheck(RelationGetRelid(table), GetUserId(), ACL_SELECT) == ACLCHECK_OK;
 }
 
+/* Without the constraint that train gives a table, another current row may appear at any time. */
+static bool
+has_exclusion_constraint(Relation table)
+{
+	ListCell *cell;
+	bool is_found = false;
+
+	foreach (cell, RelationGetIndexList(table))
+	{
+		HeapTuple index = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(lfirst_oid(cell)));
+
+		if (!HeapTupleIsValid(index))
+			continue;
+		is_found |= ((Form_pg_index) GETSTRUCT(index))->indisexclusion;
+		ReleaseSysCache(index);
+	}
+	return is_found;
+}
+
 /* A fraction of the cost of a query. */
 static StoredModel
 read_current_directly(Relation table)
@@ -190,7 +214,7 @@ read_current_directly(Relation table)
 	struct varlena *value = NULL;
 	StoredModel stored;
 
-	if (hint->relation == RelationGetRelid(table))
+	if (hint->relation == RelationGetRelid(table) && has_exclusion_constraint(table))
 		value = fetch_current(table, &hint->place, slot);
 	if (value == NULL)
 	{
@@ -204,6 +228,44 @@ read_current_directly(Relation table)
 	stored.value = datumCopy(PointerGetDatum(value), false, -1);
 	ExecDropSingleTupleTableSlot(slot);
 	return stored;
+}
+
+static bool
+is_mutable(Oid function, void *context)
+{
+	return func_volatile(function) != PROVOLATILE_IMMUTABLE && function != F_PG_HAS_ROLE_NAME_TEXT;
+}
+
+/* Whether a condition depends on more than the row, the current user and that user's roles. */
+static bool
+may_vary(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, SQLValueFunction))
+	{
+		SQLValueFunctionOp op = ((SQLValueFunction *) node)->op;
+
+		return op != SVFOP_CURRENT_USER && op != SVFOP_CURRENT_ROLE && op != SVFOP_USER;
+	}
+	return IsA(node, SubLink) || IsA(node, CoerceToDomain) ||
+		   check_functions_in_node(node, is_mutable, NULL) ||
+		   expression_tree_walker(node, may_vary, context);
+}
+
+static bool
+policies_may_vary(Relation table)
+{
+	ListCell *cell;
+
+	if (table->rd_rsdesc == NULL)
+		return true;
+	foreach (cell, table->rd_rsdesc->policies)
+	{
+		if (may_vary((Node *) ((RowSecurityPolicy *) lfirst(cell))->qual, NULL))
+			return true;
+	}
+	return false;
 }
 
 StoredModel
@@ -225,9 +287,9 @@ model_table_read(Datum ref, const int *version, Viewpoint *viewpoint)
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						errmsg("cannot access temporary tables of other sessions")));
 
-	/* A policy may depend on anything, so what it lets through is never remembered. */
+	/* What a policy lets through is remembered only if the viewpoint decides it. */
 	has_policies = check_enable_rls(relation, InvalidOid, false) == RLS_ENABLED;
-	if (has_policies)
+	if (has_policies && policies_may_vary(table))
 		*viewpoint = (Viewpoint){0};
 
 	if (version == NULL && !has_policies && may_read_directly(table))

@@ -133,16 +133,20 @@ open_versions(Oid relation)
 	if (IsolationUsesXactSnapshot())
 		check_snapshot_is_current(relation);
 
-	/* Both come from an index, however many versions there are. */
+	/* All come from an index, however many versions there are.  A user may have emptied some. */
 	SPI_connect();
-	execute(psprintf("SELECT (SELECT version FROM ONLY %s WHERE is_current LIMIT 1), "
-					 "(SELECT pg_catalog.max(version) FROM ONLY %s)",
-					 versions.quoted, versions.quoted),
-			(Parameters){0});
+	execute(
+		psprintf(
+			"SELECT (SELECT version FROM ONLY %s WHERE is_current AND model IS NOT NULL LIMIT 1), "
+			"(SELECT pg_catalog.max(version) FROM ONLY %s WHERE model IS NOT NULL), "
+			"(SELECT pg_catalog.max(version) FROM ONLY %s)",
+			versions.quoted, versions.quoted, versions.quoted),
+		(Parameters){0});
 	versions.current = DatumGetInt32(result_value(0, 1, &is_null));
 	versions.has_current = !is_null;
 	versions.newest = DatumGetInt32(result_value(0, 2, &is_null));
 	versions.has_newest = !is_null;
+	versions.last_number = DatumGetInt32(result_value(0, 3, &is_null));
 	SPI_finish();
 	return versions;
 }
@@ -247,7 +251,7 @@ versions_from_current(const Versions *versions)
 
 	SPI_connect();
 	execute(psprintf("SELECT version FROM ONLY %s WHERE version OPERATOR(pg_catalog.>=) $1 "
-					 "ORDER BY version",
+					 "AND model IS NOT NULL ORDER BY version",
 					 versions->quoted),
 			one_integer(versions->current));
 	MemoryContextSwitchTo(caller);
@@ -261,7 +265,7 @@ int
 versions_add(Versions *versions, const NewVersion *version)
 {
 	const KmModel *model = version->model;
-	int number = versions->has_newest ? versions->newest : 0;
+	int number = versions->last_number;
 	Parameters row;
 
 	if (number == PG_INT32_MAX)
@@ -278,7 +282,7 @@ versions_add(Versions *versions, const NewVersion *version)
 	add_parameter(&row, FLOAT8OID, Float8GetDatum(model->inertia), false);
 	add_parameter(&row, extension_type("model"), model_to_datum(model), false);
 
-	if (version->is_current && versions->has_current)
+	if (version->is_current)
 		run(psprintf("UPDATE ONLY %s SET is_current = false WHERE is_current", versions->quoted),
 			(Parameters){0});
 	if (run(psprintf(
@@ -292,7 +296,7 @@ versions_add(Versions *versions, const NewVersion *version)
 				 errmsg("a trigger or rule on \"%s\" discarded the new version", versions->name)));
 
 	versions->has_newest = true;
-	versions->newest = number;
+	versions->newest = versions->last_number = number;
 	if (version->is_current)
 	{
 		versions->has_current = true;
@@ -320,8 +324,9 @@ versions_promote(Versions *versions, int version)
 	bool is_null;
 
 	SPI_connect();
-	execute(psprintf("UPDATE ONLY %s SET is_current = (version OPERATOR(pg_catalog.=) $1) "
-					 "WHERE is_current OR version OPERATOR(pg_catalog.=) $1 RETURNING is_current",
+	execute(psprintf("UPDATE ONLY %s SET is_current = (version OPERATOR(pg_catalog.=) $1) IS TRUE "
+					 "WHERE is_current OR version OPERATOR(pg_catalog.=) $1 "
+					 "RETURNING is_current AND model IS NOT NULL",
 					 versions->quoted),
 			one_integer(version));
 	for (uint64 row = 0; row < SPI_processed; row++)
@@ -337,7 +342,7 @@ void
 versions_keep(const Versions *versions, int count)
 {
 	run(psprintf("DELETE FROM ONLY %s WHERE NOT is_current AND version OPERATOR(pg_catalog.<=) "
-				 "(SELECT version FROM ONLY %s ORDER BY version DESC OFFSET $1 LIMIT 1)",
+				 "(SELECT version FROM ONLY %s ORDER BY version DESC NULLS LAST OFFSET $1 LIMIT 1)",
 				 versions->quoted, versions->quoted),
 		one_integer(count));
 }

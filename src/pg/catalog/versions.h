@@ -20,7 +20,8 @@ typedef struct Versions
 	bool has_current;
 	int current;
 	bool has_newest;
-	int newest;
+	int newest;      /* like "current", of the rows that hold a model */
+	int last_number; /* of any row; or 0 */
 } Versions;
 
 typedef struct NewVersion

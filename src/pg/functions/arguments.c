@@ -40,6 +40,14 @@ options_for_model(Jsonb *options)
 	return JsonbToCString(NULL, &options->root, (int) VARSIZE(options));
 }
 
+Jsonb *
+options_of_model(const KmModel *model)
+{
+	if (model->options == NULL)
+		return NULL;
+	return DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(model->options)));
+}
+
 Datum
 float8_array(const double *values, int count)
 {

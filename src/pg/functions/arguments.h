@@ -19,6 +19,8 @@ extern int cluster_index(const KmModel *model, int id);
 
 /* The value for KmModel.options.  "options" may be NULL, and has passed plan_from_options. */
 extern char *options_for_model(Jsonb *options);
+/* And back; NULL if there are none. */
+extern Jsonb *options_of_model(const KmModel *model);
 
 extern Datum float8_array(const double *values, int count);
 

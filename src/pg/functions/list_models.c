@@ -47,7 +47,7 @@ add_table(ReturnSetInfo *result, Oid relation)
 				 "trained_at, trained_by, source, options, k, n_rows, n_skipped, "
 				 "inertia, note "
 				 "FROM (SELECT pg_catalog.count(*) AS n_versions FROM ONLY %s) AS counted "
-				 "LEFT JOIN ONLY %s ON is_current",
+				 "LEFT JOIN ONLY %s AS versions ON is_current",
 				 table, table),
 		relation);
 	for (uint64 row = 0; row < SPI_processed; row++)

@@ -333,7 +333,8 @@ kmeans_update(PG_FUNCTION_ARGS)
 
 	if (model == NULL)
 		report_no_current_version(versions.name);
-	km_check_updatable(job.env, model);
+	km_check_updatable(job.env, model,
+					   plan_from_options(options_of_model(model), OPTIONS_FOR_TRAIN, 0));
 	if (job.plan->promote == KM_PROMOTE_IF_BETTER)
 		current = versions_read_current(&versions, job.env);
 
