@@ -2,7 +2,8 @@
  * Rounding points to int16.
  *
  * Each point has its own step, chosen so that its length in steps is at most 46,340.  The dot
- * product of any two then fits int32, and rounding costs about sqrt(dims / 12) / 46,000 of the norm.
+ * product of any two then fits int32, and rounding costs about sqrt(dims / 12) / 46,000 of the
+ * norm.
  */
 #include <math.h>
 #include <string.h>
@@ -105,7 +106,8 @@ round_points(const KmScreen *screen, const double *points, int n_points, int dim
 		for (int i = 0; i < count; i++)
 		{
 			size_t place = places != NULL ? places[start + i] : start + i;
-			float lost = round_staged(staging + i * length, dims, scales[i], all_cells + place * length);
+			float lost =
+				round_staged(staging + i * length, dims, scales[i], all_cells + place * length);
 
 			rounded[i].relative_error = sqrtf(rounded[i].relative_error * lost);
 			all_rounded[place] = rounded[i];
@@ -127,7 +129,8 @@ prepare(const KmCenters *centers)
 	{
 		bool is_padding = slot >= (size_t) centers->k;
 		const int16_t *cells = screen->cells + (is_padding ? 0 : slot * length);
-		KmRounded center = is_padding ? (KmRounded){.square_norm = INFINITY} : screen->rounded[slot];
+		KmRounded center =
+			is_padding ? (KmRounded){.square_norm = INFINITY} : screen->rounded[slot];
 		int32_t *lane = screen->tiles + slot / KM_TILE * n_pairs * KM_TILE + slot % KM_TILE;
 
 		for (size_t pair = 0; pair < n_pairs; pair++)

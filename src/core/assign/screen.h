@@ -63,13 +63,13 @@ typedef struct KmScreen
 } KmScreen;
 
 /*
- * What is known of some rows' distances, in narrow units.  A group is a run of tiles.  A row's
- * lower bound for a group holds for each centre in it but the row's own.
+ * What is known of some rows' distances, in narrow units.  A group is a run of tiles, or one
+ * centre.  A row's lower bound for a group holds for each centre in it but the row's own.
  */
 typedef struct KmBounds
 {
 	int n_groups;
-	int tiles_per_group;
+	int group_slots;
 	int stride; /* between rows of "lower": 1 or a multiple of 4 */
 	float *upper;
 	float *lower; /* readable for one tile's width past its end */

@@ -17,7 +17,7 @@
 #define TOGETHER (TILE_VECTORS == 4 ? 2 : TILE_VECTORS == 2 ? 4 : 8) /* rows per tile at a time */
 /* Covers points that count as zero. */
 #define ABSOLUTE_ERROR 0x1p-54F
-#define PREFETCH_DISTANCE 4
+#define PREFETCH_DISTANCE 2
 #define UNKNOWN (-1)
 
 /* One row's search for its nearest centre. */
@@ -48,7 +48,7 @@ typedef struct Round
 	const KmScreen *screen;
 	const KmRoundedRows *rows;
 	size_t stride;
-	int tiles_per_group;
+	int group_slots;
 	int n_pairs;
 } Round;
 
@@ -124,8 +124,7 @@ challenge(const Round *round, Contest *contest, int slot, float low)
 			return;
 	}
 	if (contest->lower != NULL && contest->slot != UNKNOWN)
-		lower_bound_to(&contest->lower[contest->slot / KM_TILE / round->tiles_per_group],
-					   contest->low);
+		lower_bound_to(&contest->lower[contest->slot / round->group_slots], contest->low);
 	contest->slot = slot;
 	contest->cost = cost;
 	contest->low = low;
@@ -265,8 +264,8 @@ try_tile(const Round *round, Contest *contests, const int32_t *entrants, int til
 static void
 try_group(const Round *round, Contest *contests, const int32_t *entrants, int n_entrants, int group)
 {
-	int first = group * round->tiles_per_group;
-	int end = KM_MIN(first + round->tiles_per_group, round->screen->n_slots / KM_TILE);
+	int first = group * round->group_slots / KM_TILE;
+	int end = KM_MIN((group + 1) * round->group_slots, round->screen->n_slots) / KM_TILE;
 
 	/* The group's bounds are taken afresh, from every centre in it that the row does not keep. */
 	for (int i = 0; i < n_entrants && contests->lower != NULL; i++)
@@ -284,25 +283,55 @@ try_group(const Round *round, Contest *contests, const int32_t *entrants, int n_
 	}
 }
 
+ALWAYS_INLINE float
+lowest_cost(const Round *round, const Contest *contest, int slot)
+{
+	const KmScreen *screen = round->screen;
+	const Ints *center = (const Ints *) (screen->cells + slot * round->stride);
+	Ints dots = {0};
+	int32_t dot = 0;
+
+	_Pragma("GCC unroll 4") for (size_t v = 0; v < round->stride / 2 / FLOAT_LANES; v++)
+	{
+		dots += pairs_dot(((const Ints *) contest->pairs)[v], center[v]);
+	}
+	for (int lane = 0; lane < FLOAT_LANES; lane++)
+		dot += dots[lane];
+	return (contest->square_norm + screen->square_norms[slot]) * (1 - contest->error) -
+		   ABSOLUTE_ERROR + (float) dot * screen->steps[slot] * contest->dot_factor;
+}
+
+/* Where each centre is a group of its own (Elkan, 2003), a row tries them while it is in the cache.
+ */
+static void
+try_singly(const Round *round, Contest *contest)
+{
+	for (; contest->groups != 0; contest->groups &= contest->groups - 1)
+	{
+		int slot = __builtin_ctzll(contest->groups);
+		float low;
+
+		contest->lower[slot] = INFINITY;
+		if (slot == contest->slot)
+			continue;
+		low = lowest_cost(round, contest, slot);
+		if (low <= contest->high)
+			challenge(round, contest, slot, low);
+		if (slot != contest->slot)
+			lower_bound_to(&contest->lower[slot], low);
+	}
+}
+
 /* Starts from the row's last centre, and returns the groups that its bounds leave open. */
 ALWAYS_INLINE uint64_t
 open_groups(const Round *round, Contest *contest, int32_t last_center, int n_groups)
 {
-	const KmScreen *screen = round->screen;
-	int slot = screen->slot_of[last_center];
-	const Ints *center = (const Ints *) (screen->cells + slot * round->stride);
-	Ints dots = {0};
-	int32_t dot = 0;
+	int slot = round->screen->slot_of[last_center];
 	uint64_t groups = 0;
 	float reach;
 
-	for (size_t v = 0; v < round->stride / 2 / FLOAT_LANES; v++)
-		dots += pairs_dot(((const Ints *) contest->pairs)[v], center[v]);
-	for (int lane = 0; lane < FLOAT_LANES; lane++)
-		dot += dots[lane];
 	contest->slot = slot;
-	contest->low = (contest->square_norm + screen->square_norms[slot]) * (1 - contest->error) -
-				   ABSOLUTE_ERROR + (float) dot * screen->steps[slot] * contest->dot_factor;
+	contest->low = lowest_cost(round, contest, slot);
 	contest->high = highest_cost(round, contest, slot, contest->low);
 	reach = sqrtf(contest->high) * KM_ROUNDED_UP;
 	for (int group = 0; group < n_groups; group += FLOAT_LANES)
@@ -358,7 +387,7 @@ assign(const KmCenters *centers, const KmRoundedRows *rows, void *scratch, const
 				   .screen = centers->screen,
 				   .rows = rows,
 				   .stride = km_rounding_kernels()->stride(centers->dims),
-				   .tiles_per_group = bounds != NULL ? bounds->tiles_per_group : centers->k,
+				   .group_slots = bounds != NULL ? bounds->group_slots : centers->screen->n_slots,
 				   .n_pairs = KM_CEIL_DIV(centers->dims, 2)};
 	/* Lists a power of two apart would compete for the same cache lines. */
 	size_t list_stride = (size_t) rows->n_picks + 16;
@@ -375,8 +404,10 @@ assign(const KmCenters *centers, const KmRoundedRows *rows, void *scratch, const
 		contest->groups =
 			begin_contest(&round, contest, rows->picks != NULL ? rows->picks[pick] : pick, bounds,
 						  &nearest[pick]);
+		if (round.group_slots == 1)
+			try_singly(&round, contest);
 	}
-	for (int pick = 0; pick < rows->n_picks; pick++)
+	for (int pick = 0; round.group_slots > 1 && pick < rows->n_picks; pick++)
 	{
 		uint64_t groups = workspace.contests[pick].groups;
 
@@ -389,7 +420,7 @@ assign(const KmCenters *centers, const KmRoundedRows *rows, void *scratch, const
 			groups &= ~((uint64_t) 1 << group);
 		}
 	}
-	for (int group = 0; group < n_groups; group++)
+	for (int group = 0; round.group_slots > 1 && group < n_groups; group++)
 		try_group(&round, workspace.contests, workspace.entrants + group * list_stride,
 				  n_entrants[group], group);
 	for (int pick = 0; pick < rows->n_picks; pick++)

@@ -63,6 +63,13 @@ typedef struct Task
 	void *callers;
 } Task;
 
+/* With few centres and long rows, a bound for each centre takes little room beside the row. */
+static bool
+bounds_each_center(int capacity, int dims)
+{
+	return capacity <= 32 && dims >= 96;
+}
+
 /* More groups rule out more, but cost time per row, and most if they spill. */
 static int
 choose_bound_stride(const KmRows *rows, int capacity)
@@ -71,6 +78,8 @@ choose_bound_stride(const KmRows *rows, int capacity)
 		(int64_t) (rows->env->memory_budget * 2 / 3 / sizeof(float)) / rows->n_rows;
 	int useful = KM_MIN(KM_CEIL_DIV(capacity, KM_TILE), KM_MIN(2 * rows->dims, KM_MOST_GROUPS));
 
+	if (bounds_each_center(capacity, rows->dims))
+		return KM_ROUND_UP(capacity, 4);
 	return (int) KM_MIN(KM_ROUND_UP(useful, 4), KM_MAX(affordable - 2, rows->dims / 8 + 4) / 4 * 4);
 }
 
@@ -164,7 +173,7 @@ static void
 follow_centers(KmTracker *tracker)
 {
 	const KmScreen *screen = tracker->centers->screen;
-	int group_slots = KM_TILE * tracker->shape.tiles_per_group;
+	int group_slots = tracker->shape.group_slots;
 
 	memset(tracker->group_drift, 0, sizeof(tracker->group_drift));
 	for (int j = 0; j < tracker->centers->k; j++)
@@ -200,8 +209,10 @@ begin_sweep(KmTracker *tracker, const KmCenters *centers)
 
 	tracker->centers = centers;
 	tracker->shape.stride = tracker->bound_stride;
-	tracker->shape.tiles_per_group = KM_CEIL_DIV(n_tiles, tracker->bound_stride);
-	tracker->shape.n_groups = KM_CEIL_DIV(n_tiles, tracker->shape.tiles_per_group);
+	tracker->shape.group_slots = bounds_each_center(tracker->capacity, centers->dims)
+									 ? 1
+									 : KM_TILE * KM_CEIL_DIV(n_tiles, tracker->bound_stride);
+	tracker->shape.n_groups = KM_CEIL_DIV(centers->k, tracker->shape.group_slots);
 	tracker->has_labels = tracker->stats->k == centers->k;
 	tracker->has_bounds =
 		tracker->has_labels && tracker->arrangement == centers->screen->arrangement;

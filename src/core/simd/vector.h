@@ -262,7 +262,7 @@ lane_numbers(void)
 ALWAYS_INLINE void
 prefetch_row(const void *row, size_t size)
 {
-	for (size_t offset = 0; offset < size && offset < 512; offset += 64)
+	for (size_t offset = 0; offset < size && offset < 2048; offset += 64)
 		__builtin_prefetch((const char *) row + offset);
 }
 
