@@ -130,5 +130,18 @@ SELECT ok(kmeans.distance(fit_line('{0,1,2,20,21,22}', 2, options), 1e99::float8
           'a very far point has a distance: ' || options::text)
 FROM variants;
 
+-- Rare rows that an even sample misses
+SELECT is(sizes_of(kmeans.fit('SELECT greatest(i - 17997, 0) * 10 FROM generate_series(1, 18000) i', 4,
+                              options => options)),
+          '{17997,1,1,1}', 'rare values among many duplicates: ' || options::text)
+FROM variants WHERE options ? 'algorithm';
+SELECT is(sizes_of(kmeans.fit(format('SELECT CASE i WHEN 9 THEN %s ELSE i %% 4 * 20 + sin(i) END
+                                      FROM generate_series(1, 18000) i', far), 5,
+                              options => '{"algorithm": "fuzzy"}')),
+          '{4500,4499,4500,4500,1}', 'one far row takes one fuzzy centre: ' || far)
+FROM unnest('{1e6,1e99}'::float8[]) far;
+SELECT is(sizes_of(fit_line('{0,1,2,20,21,22}', 2, '{"algorithm": "fuzzy", "init_centers": [[5], [5]]}')),
+          '{3,3}', 'twin fuzzy centres part');
+
 SELECT * FROM finish();
 ROLLBACK;

@@ -20,8 +20,8 @@ typedef struct KmPlacement
 	double *shares; /* of the sample's weight, by nearest landmark */
 } KmPlacement;
 
-/* Spreads up to "count" landmarks over the rows.  On fewer rows, each distinct point is one. */
-extern KmPlacement km_place_landmarks(const KmRows *rows, int count, uint64_t seed);
+/* Spreads up to "most" landmarks over the rows.  On fewer rows, each distinct point is one. */
+extern KmPlacement km_place_landmarks(const KmRows *rows, int most, uint64_t seed);
 /* Frees all but the landmarks, and returns them. */
 extern KmLandmarks *km_placement_finish(KmPlacement *placement);
 

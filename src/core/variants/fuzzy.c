@@ -9,6 +9,8 @@
 
 /* The steps are short and keep their direction, so longer ones save passes. */
 #define OVERSHOOT 0.3
+/* Moving a centre into the data can leave another without rows. */
+#define MOST_REHOMINGS 8
 
 typedef struct Fuzzy
 {
@@ -84,11 +86,25 @@ refine_on(KmTraining *training, const KmRows *rows)
 	km_run_method(training, &fuzzy->method.data, refinement);
 }
 
+/* Every centre has some membership, but a twin of another is nearest to no row. */
+static bool
+rehome_twins(KmTraining *training)
+{
+	KmData *data = training->data;
+	KmStats *stats = km_stats_create(training->env, training->centers->capacity, data->dims);
+	bool has_moved;
+
+	data->ops->pass(data, training->centers, stats);
+	has_moved = km_rehome_empty(data, training->centers, stats->weight);
+	km_stats_free(stats);
+	return has_moved;
+}
+
 void
 km_train_fuzzy(KmTraining *training)
 {
 	const KmRows *rows = training->data->rows;
-	KmRows *sample = km_start_sample(training);
+	KmRows *sample = km_start_sample_with_far_rows(training);
 	bool is_given = training->centers->k == training->plan->k;
 
 	km_start_plainly(training, sample);
@@ -96,4 +112,16 @@ km_train_fuzzy(KmTraining *training)
 		refine_on(training, sample);
 	km_rows_free(sample);
 	refine_on(training, rows);
+	if (training->plan->max_iter == 0 || !rehome_twins(training))
+		return;
+
+	/* If the centres draw together once more, the twins stay where they are put. */
+	if (training->converged)
+		refine_on(training, rows);
+	for (int i = 0; i < MOST_REHOMINGS; i++)
+	{
+		if (!rehome_twins(training))
+			return;
+	}
+	km_drop_empty_centers(training);
 }

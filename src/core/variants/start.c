@@ -25,13 +25,34 @@
 #define ISOLATION_FACTOR 3.0
 #define CAP_FACTOR 6.0
 
+static int64_t
+sample_size(const KmPlan *plan)
+{
+	return KM_CLAMP((int64_t) plan->k * ROWS_PER_CENTER, MIN_SAMPLE_ROWS, MAX_SAMPLE_ROWS);
+}
+
 KmRows *
 km_start_sample(KmTraining *training)
 {
-	int64_t n_rows = (int64_t) training->plan->k * ROWS_PER_CENTER;
-
-	return km_rows_sample(training->data->rows, KM_CLAMP(n_rows, MIN_SAMPLE_ROWS, MAX_SAMPLE_ROWS),
+	return km_rows_sample(training->data->rows, sample_size(training->plan),
 						  km_random_bits(&training->random));
+}
+
+KmRows *
+km_start_sample_with_far_rows(KmTraining *training)
+{
+	KmData *data = training->data;
+	KmCenters *anchor;
+	KmRows *sample;
+
+	if (data->n_rows <= sample_size(training->plan))
+		return km_start_sample(training);
+	anchor = km_centers_create(training->env, 1, data->dims);
+	km_seed(data, KM_INIT_RANDOM, 1, &training->random, anchor);
+	sample = km_rows_sample_by_cost(data->rows, anchor, sample_size(training->plan),
+									km_random_bits(&training->random));
+	km_centers_free(anchor);
+	return sample;
 }
 
 static void

@@ -9,6 +9,8 @@
 
 /* Enough rows to place the plan's centres, and few enough to keep some numbers for each. */
 extern KmRows *km_start_sample(KmTraining *training);
+/* The same, for a method in which one far row that the start missed would drag every centre. */
+extern KmRows *km_start_sample_with_far_rows(KmTraining *training);
 
 /* Plain k-means on "rows". */
 extern void km_start_plainly(KmTraining *training, const KmRows *rows);
