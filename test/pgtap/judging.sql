@@ -51,6 +51,13 @@ SELECT is((SELECT count(*) FROM kmeans.choose_k('numbers', 4, 5, '{x}') WHERE re
 	'one k is recommended in any range');
 SELECT is((SELECT k FROM kmeans.train('codes', 'SELECT i % 3 FROM generate_series(1, 90) i', NULL)), 3,
 	'three repeated values are three clusters');
+SELECT is((SELECT k FROM kmeans.choose_k(
+			format('SELECT i %% 3 * 100 + %s FROM generate_series(1, 3000) i', spread)) WHERE recommended),
+	3, 'three far groups are not cut up: ' || spread)
+FROM unnest('{i % 2, i % 7, i % 11, sin(i), i * 0.002}'::text[]) spread;
+SELECT is((SELECT k FROM kmeans.choose_k(
+			'SELECT i % 2 * 1e6 + i % 3 * 100 + sin(i) FROM generate_series(1, 3000) i') WHERE recommended),
+	6, 'clear groups within far groups are found');
 SELECT is((SELECT k FROM kmeans.train('alike', 'SELECT 7 FROM generate_series(1, 9)', NULL)), 1,
 	'equal rows are one cluster');
 CREATE FUNCTION counted() RETURNS SETOF numbers LANGUAGE plpgsql AS $$

@@ -14,6 +14,10 @@
 /* In standard errors of the gap: the most that it may still rise, and the least change of slope. */
 #define LEVEL_ERRORS 0.5
 #define BEND_ERRORS 1.5
+/* A clear peak of the gap: its least height, the least fall after it, and what may follow. */
+#define PEAK_GAP 1.0
+#define PEAK_FALL 0.1
+#define RIPPLE_HEIGHT 0.5
 
 /* What the sample says of one k. */
 typedef struct Step
@@ -245,21 +249,40 @@ mean_gap_error(const Sweep *sweep)
 	return sum / KM_MAX(count, 1);
 }
 
+/*
+ * After a clear peak the gap dips and recovers, as each group is cut into equal parts.  It ends in
+ * infinity, where every distinct point is a cluster.  Neither shows new groups.
+ */
+static bool
+is_ripple(double gap, double peak, double trough)
+{
+	return peak >= PEAK_GAP && peak - trough > PEAK_FALL &&
+		   (isinf(gap) || gap < peak + RIPPLE_HEIGHT);
+}
+
 /* The last k at which the gap is the highest so far, and levels off.  0 if there is none. */
 static int
 gap_k(const Sweep *sweep)
 {
 	double error = mean_gap_error(sweep);
 	double highest = -INFINITY;
+	double peak = 0;   /* the gap at k */
+	double trough = 0; /* the lowest since */
 	int k = 0;
 
 	/* Clusters of one row fit perfectly, and mean nothing. */
 	for (int i = 0; i < sweep->n_steps && 2 * sweep->ks[i] <= sweep->n_counted; i++)
 	{
-		if (is_in_range(sweep, i) && sweep->steps[i].gap > highest &&
-			gap_levels_off(sweep, i, error))
+		double gap = sweep->steps[i].gap;
+
+		if (is_in_range(sweep, i) && gap > highest && gap_levels_off(sweep, i, error) &&
+			!is_ripple(gap, peak, trough))
+		{
 			k = sweep->ks[i];
-		highest = fmax(highest, sweep->steps[i].gap);
+			peak = trough = gap;
+		}
+		highest = fmax(highest, gap);
+		trough = fmin(trough, gap);
 	}
 	return k;
 }
