@@ -120,7 +120,8 @@ offer_as_farthest(KmAnswer *answer, const KmRows *rows, const Measures *measures
 {
 	KmEntry *entry;
 
-	if (measures->weights[row] == 0 || !(measures->cost[row] > answer->rows.threshold))
+	if (measures->weights[row] == 0 ||
+		!(measures->cost[row] > fmax(answer->rows.threshold, km_negligible_cost(rows))))
 		return;
 	entry = km_reservoir_add(&answer->rows);
 	*entry = (KmEntry){.priority = measures->cost[row],

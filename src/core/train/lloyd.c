@@ -7,6 +7,7 @@ km_finish_training(KmTraining *training, KmRefinement refinement)
 	KmStats *stats = km_stats_create(training->env, centers->capacity, centers->dims);
 
 	refinement.k = training->plan->k;
+	refinement.reports_progress = true;
 	refinement.max_iter = training->plan->max_iter;
 	refinement.spherical = km_metric_is_spherical(training->plan->metric);
 	km_set_phase(training->env, "refining on all rows");

@@ -155,6 +155,17 @@ step_centers(KmCenters *centers, const KmStats *stats, double length, bool spher
 	return gain;
 }
 
+/* Gains tend to shrink by a steady factor, from about the whole cost down to the tolerance. */
+static void
+report_progress(KmEnv *env, const KmRefinement *refinement, double gain, double cost)
+{
+	double share = (double) refinement->iterations / refinement->max_iter;
+
+	if (gain > 0 && gain < cost && refinement->tol > 0 && refinement->tol < 1)
+		share = fmax(share, log(gain / cost) / log(refinement->tol));
+	env->progress = KM_CLAMP(share, env->progress, 0.99);
+}
+
 void
 km_refine(KmData *data, KmRefinement *refinement, KmCenters *centers, KmStats *stats)
 {
@@ -197,6 +208,8 @@ km_refine(KmData *data, KmRefinement *refinement, KmCenters *centers, KmStats *s
 							is_last || refinement->iterations == 1 ? 1 : 1 + refinement->overshoot,
 							refinement->spherical, before);
 		refinement->cost = is_squared ? KM_MAX(cost - gain, 0) : cost;
+		if (refinement->reports_progress)
+			report_progress(env, refinement, last_cost - cost, cost);
 		last_cost = n_homes > 0 ? INFINITY : cost;
 
 		if (n_empty + n_homes > 0)

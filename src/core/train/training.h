@@ -64,7 +64,8 @@ typedef struct KmRefinement
 	int max_iter;
 	double tol;       /* stops once a pass lowers the total cost by less than this share */
 	bool is_thorough; /* or of the cost that the clusters explain, if that is less */
-	bool spherical;   /* keeps centres at unit length */
+	bool reports_progress;
+	bool spherical; /* keeps centres at unit length */
 	/* Each step goes this share further than the pull; below 1 it still cannot raise the cost. */
 	double overshoot;
 
