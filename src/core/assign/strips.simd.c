@@ -244,6 +244,7 @@ assign_strips(const KmCenters *centers, const double *points, int n_rows, void *
 				compare_candidates(&strip, v, screen, candidates, first,
 								   KM_MIN(n_candidates - first, INDEX_MASK + 1), dims);
 		for (int row = 0; row < count; row++)
+			/* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.ArraySubscript): k is at least 1. */
 			nearest[start + row] = candidates[((const int32_t *) strip.candidate)[row]];
 		are_close = close_calls(&strip, count, dims);
 		if (bounds != NULL)

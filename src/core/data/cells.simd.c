@@ -118,7 +118,7 @@ widen_from(const char *cells, KmCellType type, const KmWidening *widening, doubl
 	{
 		const char *from = cells + (picks == NULL ? 0 : picks[run] * size);
 
-		if (run + ahead < widening->n_runs)
+		if (picks != NULL && run + ahead < widening->n_runs)
 			prefetch_row(cells + picks[run + ahead] * size, size);
 		if (shifts == NULL)
 			convert_from(from, type, count, out, KM_CELL_DOUBLE);

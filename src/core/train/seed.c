@@ -13,6 +13,7 @@
 
 #define FEWEST_ROWS 1024
 #define MOST_CELLS 3000000
+#define MOST_PAIRS 1000000000 /* of a row and a centre */
 #define MOST_COSTS 1500000
 #define MOST_CANDIDATES 128
 #define PANELS_PER_TASK 8
@@ -298,7 +299,7 @@ km_seeding_rows(int k, int dims, int rows_per_center)
 {
 	int64_t wanted = KM_MAX((int64_t) k * rows_per_center, FEWEST_ROWS);
 
-	return KM_MAX(KM_MIN(wanted, KM_MIN(MOST_CELLS / dims, 1e9 / k)), (int64_t) 3 * k);
+	return KM_MAX(KM_MIN(wanted, KM_MIN(MOST_CELLS / dims, MOST_PAIRS / k)), (int64_t) 3 * k);
 }
 
 void
