@@ -21,7 +21,7 @@ typedef enum Distortion
 	N_DISTORTIONS
 } Distortion;
 
-static const int awkward_dims[] = {1, 2, 3, 4, 5, 8, 9, 16, 17, 31, 33, 100, 257};
+static const int awkward_dims[] = {1, 2, 3, 4, 5, 8, 9, 16, 17, 31, 32, 33, 100, 257};
 static const int awkward_ks[] = {1, 2, 15, 17, 37, 300};
 
 #define COUNT(array) (sizeof(array) / sizeof(*(array)))

@@ -12,6 +12,8 @@
 #define FEWEST_STRIP_ROWS 8
 /* For one row, float64 beats rounding it to int16 up to this many cells of centres. */
 #define MOST_PLAIN_CELLS 768
+/* And float32 does up to this many. */
+#define MOST_LONE_ROW_CELLS 4096
 #define ORIGIN_CENTERS 32
 
 static bool
@@ -43,7 +45,7 @@ carve_centers(KmCarver *carver, int capacity, int dims)
 		screen.rounded = KM_CARVE(carver, KmRounded, n_slots);
 		screen.staging = km_carve(carver, km_staging_size(dims));
 	}
-	else
+	if (!screen.is_tiled || (dims <= KM_MOST_STRIP_DIMS && capacity * dims <= MOST_LONE_ROW_CELLS))
 		screen.columns = KM_CARVE(carver, float, n_slots *dims);
 	if (carver->base != NULL)
 	{
@@ -307,6 +309,14 @@ screen_pays(const KmCenters *centers, int n_rows)
 		   (centers->screen->is_tiled && centers->k * centers->dims > MOST_PLAIN_CELLS);
 }
 
+static int32_t
+nearest_by_columns(const KmCenters *centers, const double *point)
+{
+	int32_t winner = km_strip_kernels()->clear_winner(centers, point);
+
+	return winner >= 0 ? winner : km_exact_kernels()->nearest(centers, point);
+}
+
 void
 km_assign(const KmCenters *centers, const double *points, int n_rows, void *scratch,
 		  int32_t *nearest, double *cost)
@@ -315,6 +325,8 @@ km_assign(const KmCenters *centers, const double *points, int n_rows, void *scra
 
 	if (centers->k == 1)
 		memset(nearest, 0, sizeof(int32_t) * n_rows);
+	else if (n_rows == 1 && km_can_screen(centers) && centers->screen->columns != NULL)
+		*nearest = nearest_by_columns(centers, points);
 	else if (!screen_pays(centers, n_rows))
 		for (int row = 0; row < n_rows; row++)
 			nearest[row] = km_exact_kernels()->nearest(centers, points + row * dims);

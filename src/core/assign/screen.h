@@ -45,7 +45,7 @@ typedef struct KmScreen
 
 	double *exact_columns; /* dims x n_slots, up to KM_SHORT_DIMS; or NULL */
 
-	/* Few dimensions: float32, dims x n_slots. */
+	/* Few dimensions, and lone rows of a small model: float32, dims x n_slots; or NULL. */
 	float *columns;
 
 	/* Many: int16.  A tile holds, for each pair of dimensions, that pair of its 16 centres. */
@@ -92,6 +92,8 @@ typedef struct KmStripKernels
 	/* With bounds, of one group, it sets those of the rows that "picks" lists. */
 	void (*assign)(const KmCenters *centers, const double *points, int n_rows, void *scratch,
 				   const KmBounds *bounds, const int32_t *picks, int32_t *nearest);
+	/* For one row: its centre, or -1 if that is too close to call. */
+	int32_t (*clear_winner)(const KmCenters *centers, const double *point);
 } KmStripKernels;
 
 typedef struct KmRoundingKernels

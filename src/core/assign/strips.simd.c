@@ -12,6 +12,7 @@
 #include <math.h>
 
 #include "core/assign/cost.h"
+#include "core/assign/leaders.h"
 
 #define STRIP_VECTORS (KM_STRIP / FLOAT_LANES)
 #define TOGETHER 4 /* vectors of rows per centre, to hide latency */
@@ -260,10 +261,73 @@ assign_strips(const KmCenters *centers, const double *points, int n_rows, void *
 
 static void
 assign(const KmCenters *centers, const double *points, int n_rows, void *scratch,
-	   const KmBounds *bounds, const int32_t *picks, int32_t *nearest)
+	   const KmBounds *bounds, const int32_t *picks,
+	   int32_t *nearest){WITH_CONSTANT_DIMS(centers->dims, assign_strips, centers, points, n_rows,
+											scratch, bounds, picks, nearest)}
+
+/* Even and odd dimensions are summed apart, so that more sums are under way at once. */
+ALWAYS_INLINE void race_columns(const KmScreen *screen, const float *row, int first, int n_vectors,
+								KmLeaders *leaders, int dims)
 {
-	WITH_CONSTANT_DIMS(centers->dims, assign_strips, centers, points, n_rows, scratch, bounds,
-					   picks, nearest)
+	Floats costs[2][TOGETHER] = {{{0}}};
+
+	for (int pair = 0; pair < dims; pair += 2)
+	{
+		UNROLL for (int half = 0; half < 2; half++)
+		{
+			int i = pair + half;
+
+			if (i == dims)
+				break;
+			UNROLL for (int v = 0; v < n_vectors; v++)
+			{
+				Floats difference =
+					row[i] - ((const Floats *) (screen->columns + i * screen->n_slots + first))[v];
+
+				costs[half][v] = floats_multiply_add(difference, difference, costs[half][v]);
+			}
+		}
+	}
+	UNROLL for (int v = 0; v < n_vectors; v++)
+	{
+		enter_race(leaders, costs[0][v] + costs[1][v], first + v * FLOAT_LANES);
+	}
 }
 
-const KmStripKernels KM_SIMD_NAME(km_strip_kernels) = {assign};
+/* Across centres, as there is only one row, and with no branch to mispredict until the end. */
+ALWAYS_INLINE void
+find_clear_winner(const KmScreen *screen, const double *point, int32_t *winner, int dims)
+{
+	float row[KM_MOST_STRIP_DIMS];
+	float square_norm = 0;
+	KmLeaders leaders = no_leaders();
+	int first = 0;
+	float least;
+
+	for (int i = 0; i < dims; i++)
+		row[i] = (float) ((point[i] - screen->origin[i]) * screen->unit);
+	for (int i = 0; i < dims; i++)
+		square_norm += row[i] * row[i];
+	*winner = -1;
+	if (square_norm > LARGEST_COORDINATE * LARGEST_COORDINATE)
+		return;
+	for (; first + TOGETHER * FLOAT_LANES <= screen->n_slots; first += TOGETHER * FLOAT_LANES)
+		race_columns(screen, row, first, TOGETHER, &leaders, dims);
+	for (; first < screen->n_slots; first += KM_TILE)
+		race_columns(screen, row, first, KM_TILE / FLOAT_LANES, &leaders, dims);
+	least = floats_least(leaders.first);
+	*winner = leading_slot(&leaders, least);
+	if (!leads_alone(&leaders, least * COST_MARGIN + square_norm * NORM_MARGIN + COST_FLOOR))
+		*winner = -1;
+}
+
+static int32_t
+clear_winner(const KmCenters *centers, const double *point)
+{
+	int32_t winner;
+
+	WITH_CONSTANT_DIMS(centers->dims, find_clear_winner, centers->screen, point, &winner)
+	return winner;
+}
+
+const KmStripKernels KM_SIMD_NAME(km_strip_kernels) = {assign, clear_winner};

@@ -11,6 +11,7 @@
 #include <string.h>
 
 #include "core/assign/cost.h"
+#include "core/assign/leaders.h"
 #include "core/base/threads.h"
 
 #define TILE_VECTORS (KM_TILE / FLOAT_LANES)
@@ -433,16 +434,8 @@ assign(const KmCenters *centers, const KmRoundedRows *rows, void *scratch, const
 	}
 }
 
-/* In each lane, the two least costs so far, and the first slot of the vector with the least. */
-typedef struct Leaders
-{
-	Floats first;
-	Floats second;
-	Ints slots;
-} Leaders;
-
 ALWAYS_INLINE void
-race_tiles(const Round *round, const Contest *contest, int tile, int n_tiles, Leaders *leaders)
+race_tiles(const Round *round, const Contest *contest, int tile, int n_tiles, KmLeaders *leaders)
 {
 	size_t tile_size = (size_t) round->n_pairs * TILE_VECTORS;
 	const Ints *centers = (const Ints *) round->screen->tiles + tile * tile_size;
@@ -461,11 +454,8 @@ race_tiles(const Round *round, const Contest *contest, int tile, int n_tiles, Le
 	UNROLL for (int v = 0; v < n_tiles * TILE_VECTORS; v++)
 	{
 		int slot = tile * KM_TILE + v * FLOAT_LANES;
-		Floats costs = lowest_costs(round->screen, contest, slot, dots[v]);
 
-		leaders->slots = ints_select(costs < leaders->first, ints_of(slot), leaders->slots);
-		leaders->second = floats_min(leaders->second, floats_max(leaders->first, costs));
-		leaders->first = floats_min(leaders->first, costs);
+		enter_race(leaders, lowest_costs(round->screen, contest, slot, dots[v]), slot);
 	}
 }
 
@@ -479,13 +469,11 @@ clear_winner(const KmCenters *centers, const KmRoundedRows *rows)
 				   .rows = rows,
 				   .n_pairs = KM_CEIL_DIV(centers->dims, 2)};
 	Contest contest;
-	Leaders leaders = {floats_of(INFINITY), floats_of(INFINITY), ints_of(0)};
+	KmLeaders leaders = no_leaders();
 	int n_tiles = screen->n_slots / KM_TILE;
 	int tile = 0;
-	int lane;
 	int slot;
 	float low;
-	float high;
 
 	if (begin_contest(&round, &contest, 0, NULL, NULL) == 0)
 		return screen->center_at[contest.slot];
@@ -495,10 +483,8 @@ clear_winner(const KmCenters *centers, const KmRoundedRows *rows)
 		race_tiles(&round, &contest, tile, 1, &leaders);
 
 	low = floats_least(leaders.first);
-	lane = __builtin_ctz(mask_bits(leaders.first == low));
-	slot = leaders.slots[lane] + lane;
-	high = highest_cost(&round, &contest, slot, low);
-	if (mask_bits(leaders.first <= high) != 1U << lane || mask_bits(leaders.second <= high) != 0)
+	slot = leading_slot(&leaders, low);
+	if (!leads_alone(&leaders, highest_cost(&round, &contest, slot, low)))
 		return UNKNOWN;
 	return screen->center_at[slot];
 }

@@ -23,7 +23,7 @@ static double
 tolerance(const KmTraining *training)
 {
 	static const double by_effort[] = {
-		[KM_EFFORT_LOW] = 20, [KM_EFFORT_NORMAL] = 1, [KM_EFFORT_HIGH] = 0.1};
+		[KM_EFFORT_LOW] = 100, [KM_EFFORT_NORMAL] = 1, [KM_EFFORT_HIGH] = 0.1};
 	const KmPlan *plan = training->plan;
 	double share = KM_MIN(plan->k / 256.0 * plan->k, training->data->dims <= 4 ? 0.1 : 1);
 
