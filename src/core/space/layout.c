@@ -159,3 +159,12 @@ km_layout_visit(KmCodec *codec, KmLayout *layout)
 	km_visit_end(codec);
 	layout->width = width;
 }
+
+bool
+km_layout_has_categories(const KmLayout *layout)
+{
+	for (int i = 0; i < layout->n_features; i++)
+		if (layout->features[i].kind == KM_FEATURE_CATEGORY)
+			return true;
+	return false;
+}

@@ -70,6 +70,7 @@ km_feature_encoded_width(const KmFeature *feature)
 
 extern int64_t km_layout_encoded_width(const KmLayout *layout);
 
+extern bool km_layout_has_categories(const KmLayout *layout);
 extern KmLayout *km_layout_copy(KmEnv *env, const KmLayout *layout);
 /* Validates what it reads. */
 extern void km_layout_visit(KmCodec *codec, KmLayout *layout);

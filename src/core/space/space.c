@@ -28,23 +28,12 @@ typedef struct Buffers
 	void *landmarks;
 } Buffers;
 
-static bool
-has_categories(const KmLayout *layout)
-{
-	for (int i = 0; i < layout->n_features; i++)
-	{
-		if (layout->features[i].kind == KM_FEATURE_CATEGORY)
-			return true;
-	}
-	return false;
-}
-
 static KmSpaceShape
 shape_of(const KmSpace *space)
 {
 	/* On the sphere, a centre's indicators are no longer shares. */
 	if (space->n_components > 0 || space->landmarks != NULL || space->hides_features ||
-		(space->metric == KM_METRIC_COSINE && has_categories(&space->layout)))
+		(space->metric == KM_METRIC_COSINE && km_layout_has_categories(&space->layout)))
 		return KM_SPACE_PROJECTED;
 	if (space->encodes || space->is_transformed || km_metric_is_spherical(space->metric))
 		return KM_SPACE_GENERAL;
@@ -54,7 +43,7 @@ shape_of(const KmSpace *space)
 void
 km_space_finish(KmSpace *space)
 {
-	space->encodes = space->fill != NULL || has_categories(&space->layout);
+	space->encodes = space->fill != NULL || km_layout_has_categories(&space->layout);
 	space->is_transformed = false;
 	for (int i = 0; i < space->layout.n_features; i++)
 		space->is_transformed |= space->transforms[i] != KM_TRANSFORM_NONE;

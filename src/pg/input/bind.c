@@ -71,15 +71,6 @@ start_layout_from_fields(DecoderState *state, const Column *columns)
 	pfree(forms);
 }
 
-static bool
-has_categories(const KmLayout *layout)
-{
-	for (int i = 0; i < layout->n_features; i++)
-		if (layout->features[i].kind == KM_FEATURE_CATEGORY)
-			return true;
-	return false;
-}
-
 void
 bind_fields(DecoderState *state, const Column *columns, int n_columns)
 {
@@ -113,8 +104,9 @@ bind_fields(DecoderState *state, const Column *columns, int n_columns)
 		start_layout_from_fields(state, columns);
 	state->has_float_array = n_columns == 1 && state->fields[0].type.form == FORM_ARRAY &&
 							 state->fields[0].type.element <= FORM_FLOAT4 &&
-							 !has_categories(layout);
-	state->has_plain_cells = are_plain && n_columns == layout->width && !has_categories(layout);
+							 !km_layout_has_categories(layout);
+	state->has_plain_cells =
+		are_plain && n_columns == layout->width && !km_layout_has_categories(layout);
 }
 
 void
@@ -253,7 +245,7 @@ decoder_is_plain(const Decoder *decoder)
 	const DecoderState *state = (const DecoderState *) decoder;
 
 	if (state->input != INPUT_FIELDS || state->env != NULL ||
-		state->n_fields != decoder->layout.n_features || has_categories(&decoder->layout))
+		state->n_fields != decoder->layout.n_features || km_layout_has_categories(&decoder->layout))
 		return false;
 	for (int i = 0; i < state->n_fields; i++)
 	{
