@@ -22,6 +22,7 @@
 
 #include "pg/catalog/model_table.h"
 #include "pg/compat.h"
+#include "pg/names.h"
 #include "pg/types/model_ref.h"
 
 #define N_HINTS 61

@@ -9,7 +9,7 @@
 #include "pg/catalog/model_cache.h"
 #include "pg/catalog/model_table.h"
 #include "pg/compat.h"
-#include "pg/types/model_ref.h"
+#include "pg/names.h"
 
 typedef struct ToastedModel
 {

@@ -17,6 +17,7 @@
 #include "pg/catalog/model_table.h"
 #include "pg/catalog/versions.h"
 #include "pg/compat.h"
+#include "pg/names.h"
 #include "pg/types/model_ref.h"
 
 /* Conflicts with every writer and no reader. */

@@ -6,12 +6,12 @@
 #include "optimizer/cost.h"
 #include "tcop/tcopprot.h"
 #include "utils/builtins.h"
-#include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/varlena.h"
 
 #include "pg/compat.h"
 #include "pg/input/query.h"
+#include "pg/names.h"
 
 /* The columns that a relation or a query offers.  A dropped one has no name. */
 typedef struct Offer
@@ -166,9 +166,7 @@ open_relation(const char *source)
 
 	if (relation == NULL)
 		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
-						errmsg("relation \"%s%s%s\" does not exist",
-							   name->schemaname ? name->schemaname : "",
-							   name->schemaname ? "." : "", name->relname),
+						errmsg("relation \"%s\" does not exist", name_for_message(name)),
 						errhint("Write the name as in SQL, in double quotes if it has capitals.")));
 	return relation;
 }
@@ -208,9 +206,7 @@ select_from_relation(SourceQuery *query, const SourceSpec *spec)
 		appendStringInfo(&text, "%s%s", i == 0 ? "SELECT " : ", ", quote_identifier(column->name));
 		column->index = i;
 	}
-	appendStringInfo(
-		&text, " FROM %s",
-		quote_qualified_identifier(get_namespace_name(RelationGetNamespace(relation)), name));
+	appendStringInfo(&text, " FROM %s", qualified_table_name(RelationGetRelid(relation)));
 	query->text = text.data;
 	query->is_table = relation->rd_rel->relkind != RELKIND_VIEW;
 	relation_close(relation, NoLock);
@@ -275,6 +271,11 @@ source_query(const SourceSpec *spec)
 	{
 		select_from_relation(query, spec);
 		query->tree = analyze_query(query->text, InvalidOid);
+
+		/* Our lock does not stop a rename of the schema, so the name may mean another table now. */
+		offer = query_offer(query->tree);
+		for (int i = 0; i < offer.count; i++)
+			query->reading.columns.items[i].type = offer.types[i];
 		return query;
 	}
 	query->text = spec->source;

@@ -14,7 +14,7 @@
 
 #include "pg/input/category.h"
 #include "pg/input/value.h"
-#include "pg/types/model_ref.h"
+#include "pg/names.h"
 
 /*
  * Another extension's type has no fixed OID, and anyone may call a type "vector".  The C symbol of

@@ -1,13 +1,11 @@
 #include "postgres.h"
 
 #include "catalog/namespace.h"
-#include "catalog/pg_type.h"
 #include "libpq/pqformat.h"
 #include "utils/builtins.h"
-#include "utils/lsyscache.h"
-#include "utils/syscache.h"
 
 #include "pg/compat.h"
+#include "pg/names.h"
 #include "pg/types/model_ref.h"
 #include "pg/types/viewpoint.h"
 
@@ -21,17 +19,6 @@ typedef struct CastMemo
 	Oid relation;
 	text *ref;
 } CastMemo;
-
-Oid
-extension_type(const char *name)
-{
-	Oid type = GetSysCacheOid2(TYPENAMENSP, Anum_pg_type_oid, CStringGetDatum(name),
-							   ObjectIdGetDatum(get_namespace_oid("kmeans", false)));
-
-	if (!OidIsValid(type))
-		elog(ERROR, "type kmeans.%s does not exist", name);
-	return type;
-}
 
 RangeVar *
 parse_table_name(const char *name)
@@ -59,22 +46,8 @@ void
 report_missing_model(const RangeVar *name)
 {
 	ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
-					errmsg("model \"%s%s%s\" does not exist",
-						   name->schemaname != NULL ? name->schemaname : "",
-						   name->schemaname != NULL ? "." : "", name->relname),
+					errmsg("model \"%s\" does not exist", name_for_message(name)),
 					errhint("Create it with kmeans.train, or look for it in kmeans.models.")));
-}
-
-char *
-qualified_table_name(Oid relation)
-{
-	char *table = get_rel_name(relation);
-	char *schema = get_namespace_name_or_temp(get_rel_namespace(relation));
-
-	if (table == NULL || schema == NULL)
-		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
-						errmsg("relation with OID %u does not exist", relation)));
-	return quote_qualified_identifier(schema, table);
 }
 
 /* A name with a schema is taken on trust, because a dump restores views before model tables. */

@@ -15,16 +15,10 @@ extern RangeVar *model_ref_name(Datum ref);
 
 extern _Noreturn void report_missing_model(const RangeVar *name);
 
-/* A relation's name with its schema, quoted.  It means the same under any search_path. */
-extern char *qualified_table_name(Oid relation);
-
 /* Whether it names a table in a temporary schema, which a parallel worker cannot read. */
 extern bool model_ref_is_temporary(Datum ref);
 
 /* Neither may be toasted. */
 extern bool same_text(const text *a, const text *b);
-
-/* The OID of one of the extension's types, such as "model". */
-extern Oid extension_type(const char *name);
 
 #endif
