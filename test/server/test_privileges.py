@@ -133,6 +133,34 @@ def test_column_grants_decide_too(database, conn, role):
     assert refused(reader, READS) == []
 
 
+def test_the_list_of_models_shows_the_granted_columns(database, conn, role):
+    reader = database.connect(role)
+    query = "SELECT name, version, n_versions, k, source FROM kmeans.models"
+    conn.execute(f"GRANT SELECT (version, k) ON m TO {role}")
+    assert reader.execute(query).fetchall() == [("m", None, 1, None, None)]
+    conn.execute(f"GRANT SELECT (is_current) ON m TO {role}")
+    assert reader.execute(query).fetchall() == [("m", 1, 1, 2, None)]
+
+
+def test_listing_the_models_runs_none_of_their_owners_code(database, conn, role):
+    conn.execute(f"""
+        ALTER TABLE m OWNER TO {role};
+        CREATE FUNCTION noisy() RETURNS boolean IMMUTABLE LANGUAGE plpgsql
+        AS $$ BEGIN RAISE NOTICE 'ran as %', current_user; RETURN true; END $$;
+        CREATE INDEX ON m (k) WHERE noisy();
+        ALTER TABLE m ENABLE ROW LEVEL SECURITY;
+        CREATE POLICY own ON m USING (noisy());
+        GRANT SELECT ON m TO pg_monitor""")
+    lister, notices = database.connect(), []
+    lister.add_notice_handler(lambda notice: notices.append(notice.message_primary))
+    query = "SELECT name, n_versions, k FROM kmeans.models"
+    as_superuser = lister.execute(query).fetchall()
+    lister.execute("SET ROLE pg_monitor")
+    under_the_policy = lister.execute(query).fetchall()
+    assert notices == []
+    assert (as_superuser, under_the_policy) == ([("m", 1, 2)], [("m", None, None)])
+
+
 def test_a_view_that_joins_the_model_table_needs_no_grant_on_it(database, conn, role):
     conn.execute("CREATE VIEW joined AS SELECT kmeans.predict(model, 9) FROM m WHERE is_current")
     conn.execute(f"GRANT SELECT ON joined TO {role}")
