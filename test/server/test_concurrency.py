@@ -193,3 +193,33 @@ def test_a_large_model_is_not_remembered_past_its_table(database, conn, change):
         value(conn, CENTER)
     writer.execute(large, [2])
     assert value(conn, CENTER) == 2
+
+
+def test_a_sample_that_waited_for_a_change_of_columns_is_refused(database, conn):
+    conn.execute("CREATE TABLE t AS SELECT 'a' AS gone, 1 AS x")
+    changer, sampler = database.connect(autocommit=False), database.connect()
+    query = "SELECT x FROM kmeans.sample(NULL::t, 1)"
+    assert value(sampler, query) == 1
+    changer.execute("ALTER TABLE t DROP gone, ADD y integer")
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(value, sampler, query)
+        wait_until_blocked(conn, sampler)
+        changer.commit()
+        with pytest.raises(psycopg.errors.DatatypeMismatch):
+            waiting.result()
+    assert value(sampler, query) == 1
+
+
+def test_a_training_that_waited_for_a_reload_reads_the_new_rows(database, conn):
+    conn.execute("""
+        CREATE TABLE t (x integer) PARTITION BY LIST (x);
+        CREATE TABLE ones PARTITION OF t FOR VALUES IN (1);
+        CREATE TABLE others PARTITION OF t DEFAULT;
+        INSERT INTO t VALUES (1), (2)""")
+    loader, trainer = database.connect(autocommit=False), database.connect()
+    loader.execute("TRUNCATE others; INSERT INTO others VALUES (3), (4)")
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(value, trainer, "SELECT n_rows FROM kmeans.train('m', 't', 1, '{x}')")
+        wait_until_blocked(conn, trainer)
+        loader.commit()
+        assert waiting.result() == 3

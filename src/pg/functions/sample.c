@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/tupconvert.h"
 #include "catalog/pg_class.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -15,6 +16,7 @@
 #include "core/base/random.h"
 #include "pg/compat.h"
 #include "pg/input/execute.h"
+#include "pg/names.h"
 
 typedef struct Reservoir
 {
@@ -91,29 +93,28 @@ find_survivors(const Reservoir *reservoir)
 	return survivors;
 }
 
-/* The result's row type has a place for each dropped column, which the query's rows lack. */
+/*
+ * The result's row type has a place for each dropped column, which the query's rows lack.  The
+ * caller took that type without a lock, so the table may have changed since: that is an error.
+ */
 static void
 return_survivors(const Reservoir *reservoir, const ReturnSetInfo *result)
 {
+	TupleConversionMap *map = convert_tuples_by_position(reservoir->columns, result->setDesc,
+														 "the table was altered during the query");
 	uint8 *survivors = find_survivors(reservoir);
 	TupleTableSlot *row = MakeSingleTupleTableSlot(reservoir->columns, &TTSOpsMinimalTuple);
-	int n_attributes = result->setDesc->natts;
-	Datum *values = palloc(sizeof(Datum) * n_attributes);
-	bool *nulls = palloc(sizeof(bool) * n_attributes);
+	TupleTableSlot *mapped = MakeSingleTupleTableSlot(result->setDesc, &TTSOpsVirtual);
 
 	for (int64 i = 0; tuplestore_gettupleslot(reservoir->entrants, true, false, row); i++)
 	{
 		CHECK_FOR_INTERRUPTS();
-		if (!has_bit(survivors, i))
-			continue;
-		for (int attribute = 0, column = 0; attribute < n_attributes; attribute++)
-		{
-			nulls[attribute] = true;
-			if (!TupleDescAttr(result->setDesc, attribute)->attisdropped)
-				values[attribute] = slot_getattr(row, ++column, &nulls[attribute]);
-		}
-		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+		if (has_bit(survivors, i))
+			tuplestore_puttupleslot(result->setResult,
+									map != NULL ? execute_attr_map_slot(map->attrMap, row, mapped)
+												: row);
 	}
+	ExecDropSingleTupleTableSlot(mapped);
 	ExecDropSingleTupleTableSlot(row);
 }
 
@@ -127,9 +128,7 @@ query_for_rows_of(Oid type)
 				(errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				 errmsg("type %s is not the row type of a table or view", format_type_be(type)),
 				 errhint("Name the table by a cast, as in kmeans.sample(NULL::customers, 100).")));
-	return psprintf("SELECT * FROM %s",
-					quote_qualified_identifier(get_namespace_name(get_rel_namespace(relation)),
-											   get_rel_name(relation)));
+	return psprintf("SELECT * FROM %s", qualified_table_name(relation));
 }
 
 PG_FUNCTION_INFO_V1(kmeans_sample);
@@ -148,7 +147,7 @@ kmeans_sample(PG_FUNCTION_ARGS)
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("n must not be negative")));
 
-	InitMaterializedSRF(fcinfo, 0);
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
 	reservoir.entrants = tuplestore_begin_heap(false, false, work_mem);
 	run_read_only(offer_all_rows, &reservoir);
 	if (reservoir.columns != NULL)

@@ -1,8 +1,10 @@
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "catalog/pg_type.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
+#include "utils/snapmgr.h"
 
 #include "core/data/sample.h"
 #include "core/fit/fit.h"
@@ -49,6 +51,22 @@ announce_rows(Source *source, const Decoder *decoder)
 	decoder_announce_skipped(decoder);
 }
 
+/*
+ * Call it once the tables are locked.  To an older snapshot, a table that was reloaded meanwhile,
+ * as by TRUNCATE, would seem empty.  The calling statement's own changes stay hidden.
+ */
+static void
+renew_snapshot(Source *source)
+{
+	CommandId command = GetActiveSnapshot()->curcid;
+
+	if (IsolationUsesXactSnapshot() || IsInParallelMode())
+		return;
+	PushCopiedSnapshot(GetTransactionSnapshot());
+	GetActiveSnapshot()->curcid = command;
+	source->has_snapshot = true;
+}
+
 static void
 read_rows(void *context)
 {
@@ -57,6 +75,7 @@ read_rows(void *context)
 	PlannedStmt *plan = source_query_plan(query, 0);
 	StoreFiller filler;
 
+	renew_snapshot(source);
 	if (source->spec.may_stay_on_shards)
 		source->shards = shards_survey(source->env, &source->spec, query, plan);
 	if (source->shards != NULL)
@@ -116,4 +135,7 @@ source_close(Source *source)
 	if (source->store != NULL)
 		km_store_free(source->store);
 	source->store = NULL;
+	if (source->has_snapshot)
+		PopActiveSnapshot();
+	source->has_snapshot = false;
 }

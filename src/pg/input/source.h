@@ -52,6 +52,7 @@ typedef struct Source
 
 	SourceSpec spec;
 	struct Shards *shards;
+	bool has_snapshot; /* its own, which stays active until it is closed */
 } Source;
 
 /*
@@ -60,7 +61,7 @@ typedef struct Source
  */
 extern Source *source_read(KmEnv *env, const SourceSpec *spec);
 
-/* Frees the rows, and with them any temporary file.  The layout and the counts stay. */
+/* Must follow each source_read.  Frees the rows; the layout and the counts stay. */
 extern void source_close(Source *source);
 
 /* As km_fit. */
