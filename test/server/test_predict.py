@@ -115,6 +115,9 @@ def test_the_planner_sends_vectors_to_workers_by_itself(conn):
         ("(kmeans.score('m', '{1,' || i || '}')).cluster_id", 200_000),
         ("(SELECT count(*) FROM kmeans.nearest('m', ARRAY[i, 2]))", 100_000),
         ("(SELECT count(*) FROM kmeans.explain('m', i, 2))", 100_000),
+        ("(SELECT count(*) FROM kmeans.centers(CASE WHEN i > 0 THEN 'm' END))", 10_000),
+        ("(SELECT count(*) FROM kmeans.describe(CASE WHEN i > 0 THEN 'm' END))", 10_000),
+        ("(SELECT count(*) FROM kmeans.compare('m', CASE WHEN i > 0 THEN 'm' END))", 10_000),
     ],
 )
 def test_memory_stays_flat(shared, expression, n_rows):
@@ -126,8 +129,12 @@ def test_memory_stays_flat(shared, expression, n_rows):
                 "SELECT kmeans.save(%s, kmeans.from_centers(%s, features => '{x,y}'))",
                 [name, center],
             )
+        # A subquery would scan the view once, and give the same rows again.
+        shared.execute("""
+            CREATE FUNCTION memory_now() RETURNS numeric LANGUAGE plpgsql
+            AS 'BEGIN RETURN sum(total_bytes) FROM pg_backend_memory_contexts; END'""")
         (early,), (late,) = shared.execute(f"""
-            SELECT (SELECT sum(total_bytes) + i FROM pg_backend_memory_contexts) - i
+            SELECT memory_now()
             FROM (SELECT generate_series(1, {n_rows}) AS i) t
             WHERE CASE WHEN {expression} > 0 THEN i IN (1000, {n_rows}) END""").fetchall()
     assert late - early < 500_000

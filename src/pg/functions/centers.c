@@ -147,7 +147,7 @@ kmeans_centers(PG_FUNCTION_ARGS)
 	const KmModel *model = model_argument(fcinfo, 0)->model;
 	const int *order = km_model_id_order(host_env_here(), model);
 
-	InitMaterializedSRF(fcinfo, 0);
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
 	for (int i = 0; i < model->k; i++)
 	{
 		const KmCluster *cluster = &model->clusters[order[i]];

@@ -212,7 +212,7 @@ kmeans_choose_k(PG_FUNCTION_ARGS)
 
 	(void) required_argument(fcinfo, 0, "source");
 	check_range(k_min, k_max);
-	InitMaterializedSRF(fcinfo, 0);
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
 	read_source(&judging, &spec);
 
 	space = km_choice_space(judging.env, judging.plan, judging.source->layout,

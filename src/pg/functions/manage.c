@@ -145,7 +145,7 @@ kmeans_compare(PG_FUNCTION_ARGS)
 	int n_changes;
 	const KmChange *changes = km_compare_models(host_env_here(), old, model, &n_changes);
 
-	InitMaterializedSRF(fcinfo, 0);
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
 	for (const KmChange *change = changes; change < changes + n_changes; change++)
 	{
 		Datum values[] = {Int32GetDatum(change->id), CStringGetTextDatum(status_of(change)),

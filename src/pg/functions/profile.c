@@ -40,7 +40,7 @@ for_each_cluster(FunctionCallInfo fcinfo,
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "kmeans profile", ALLOCSET_DEFAULT_SIZES);
 
-	InitMaterializedSRF(fcinfo, 0);
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
 	for (int i = 0; i < model->k; i++)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(scratch);
