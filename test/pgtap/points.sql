@@ -69,6 +69,7 @@ FROM (VALUES ($$'m'$$), ($$kmeans.load('m')$$)) models (model), (VALUES
 	($$5, 16, 'south'$$),
 	($$5::int2, 16::money, 'south'::varchar$$),
 	($$5.0, 16::float8, 'south'::char(9)$$),
+	($$jsonb_build_array(5, 16, 'south'::char(9))$$),
 	($$'5', '16', 'south'$$),
 	($$'5'::text, '16', 'south'::varchar$$),
 	($$ROW(5, 16, 'south')$$),

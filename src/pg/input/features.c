@@ -98,6 +98,18 @@ write_missing(double *cells, int width)
 		cells[i] = NAN;
 }
 
+/* A char(n) value keeps its padding in JSON, or when a client sends it back as text. */
+static int
+unpadded_category(DecoderState *state, int index, Bytes text)
+{
+	size_t size = bpchartruelen(unconstify(char *, text.data), (int) text.size);
+
+	if (size == text.size)
+		return KM_UNSEEN_CATEGORY;
+	return category_find(&state->features[index].index, state->context,
+						 &state->public.layout.features[index], (Bytes){text.data, size});
+}
+
 static double
 category_cell(DecoderState *state, int index, TypedDatum value)
 {
@@ -112,8 +124,10 @@ category_cell(DecoderState *state, int index, TypedDatum value)
 	if (text.data == NULL)
 		return NAN;
 	code = category_find(&known->index, state->context, feature, text);
-	if (code != KM_UNSEEN_CATEGORY || state->space != NULL)
+	if (code != KM_UNSEEN_CATEGORY)
 		return code;
+	if (state->space != NULL)
+		return unpadded_category(state, index, text);
 
 	known->new_category = text;
 	state->has_new_categories = true;
