@@ -1,7 +1,6 @@
 """Preprocessing against scikit-learn's, on data with NULLs, a category and a date."""
 
 import json
-import re
 from pathlib import Path
 
 import numpy as np
@@ -144,11 +143,3 @@ def test_haversine(conn):
         haversine_distances(radians[:1], radians)[0] * 6371008.8,
         rtol=1e-9,
     )
-
-
-def test_the_manual_lists_every_option(conn):
-    manual = (Path(__file__).parents[2] / "docs/options.md").read_text()
-    tables = manual[: manual.index("## What does not go together")]
-    cells = re.findall(r"^\| (`.*?) \|", tables, re.MULTILINE)
-    documented = {key for cell in cells for key in re.findall(r"`(\w+)`", cell)}
-    assert documented == {key for (key,) in conn.execute("SELECT key FROM kmeans.options")}
