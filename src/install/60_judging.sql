@@ -37,12 +37,14 @@ BEGIN
 				('model_ref', 'STABLE STRICT PARALLEL RESTRICTED')
 			) AS forms (model_type, labels)
 		LOOP
-			signature := format('kmeans.%I(model kmeans.%I%s)', f.name, form.model_type, f.arguments);
-			EXECUTE format('CREATE FUNCTION %s RETURNS %s AS ''MODULE_PATHNAME'', %L LANGUAGE C %s',
+			signature := pg_catalog.format(
+				'kmeans.%I(model kmeans.%I%s)', f.name, form.model_type, f.arguments);
+			EXECUTE pg_catalog.format(
+				'CREATE FUNCTION %s RETURNS %s AS ''MODULE_PATHNAME'', %L LANGUAGE C %s',
 				signature, f.result, 'kmeans_' || f.name,
 				CASE WHEN f.reads_source THEN 'VOLATILE COST 100000' ELSE form.labels || ' COST 100' END);
-			EXECUTE format('COMMENT ON FUNCTION %s IS %L',
-				replace(signature, ' DEFAULT NULL', ''), f.description);
+			EXECUTE pg_catalog.format('COMMENT ON FUNCTION %s IS %L',
+				pg_catalog.replace(signature, ' DEFAULT NULL', ''), f.description);
 		END LOOP;
 	END LOOP;
 END
