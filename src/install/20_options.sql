@@ -5,8 +5,8 @@ CREATE FUNCTION list_options(
 RETURNS SETOF record
 AS 'MODULE_PATHNAME', 'kmeans_list_options'
 LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE ROWS 40;
-COMMENT ON FUNCTION list_options IS 'The rows of the view kmeans.options';
+COMMENT ON FUNCTION list_options IS 'the rows of the view kmeans.options';
 
 CREATE VIEW options AS SELECT * FROM list_options();
-COMMENT ON VIEW options IS 'Every key that the argument "options" takes, with its type, default and meaning';
+COMMENT ON VIEW options IS 'every key that the argument "options" takes, with its type, default and meaning';
 GRANT SELECT ON options TO PUBLIC;

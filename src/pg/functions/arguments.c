@@ -16,6 +16,35 @@ required_argument(FunctionCallInfo fcinfo, int argument, const char *name)
 	return PG_GETARG_DATUM(argument);
 }
 
+char *
+optional_text(FunctionCallInfo fcinfo, int argument)
+{
+	return PG_ARGISNULL(argument) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(argument));
+}
+
+List *
+feature_list(Datum array)
+{
+	List *features = NIL;
+	Datum *names;
+	bool *nulls;
+	int count;
+
+	deconstruct_array(DatumGetArrayTypeP(array), TEXTOID, -1, false, TYPALIGN_INT, &names, &nulls,
+					  &count);
+	if (count == 0)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("features must name at least one column")));
+	for (int i = 0; i < count; i++)
+	{
+		if (nulls[i])
+			ereport(ERROR, (errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+							errmsg("features must not contain NULL")));
+		features = lappend(features, TextDatumGetCString(names[i]));
+	}
+	return features;
+}
+
 int
 cluster_index(const KmModel *model, int id)
 {
@@ -48,16 +77,19 @@ options_of_model(const KmModel *model)
 	return DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(model->options)));
 }
 
-Datum
-float8_array(const double *values, int count)
+TupleDesc
+result_row_type(FunctionCallInfo fcinfo)
 {
-	Datum *elements = palloc(sizeof(Datum) * count);
-	ArrayType *array;
+	TupleDesc columns;
 
-	for (int i = 0; i < count; i++)
-		elements[i] = Float8GetDatum(values[i]);
-	array = construct_array(elements, count, FLOAT8OID, sizeof(float8), FLOAT8PASSBYVAL,
-							TYPALIGN_DOUBLE);
-	pfree(elements);
-	return PointerGetDatum(array);
+	if (get_call_result_type(fcinfo, NULL, &columns) != TYPEFUNC_COMPOSITE)
+		elog(ERROR, "return type must be a row type");
+	return BlessTupleDesc(columns);
+}
+
+Datum
+optional_text_datum(const char *string, bool *is_null)
+{
+	*is_null = string == NULL;
+	return string == NULL ? (Datum) 0 : CStringGetTextDatum(string);
 }

@@ -1,11 +1,12 @@
 /*
- * Small steps that the SQL functions share.
+ * Small steps that the SQL functions share, to take their arguments and form their results.
  */
 #ifndef KMEANS_ARGUMENTS_H
 #define KMEANS_ARGUMENTS_H
 
 #include "postgres.h"
 
+#include "access/tupdesc.h"
 #include "fmgr.h"
 #include "utils/jsonb.h"
 
@@ -13,6 +14,12 @@
 
 /* For a function that is not strict: raises an error if the argument is NULL. */
 extern Datum required_argument(FunctionCallInfo fcinfo, int argument, const char *name);
+
+/* NULL for a NULL argument. */
+extern char *optional_text(FunctionCallInfo fcinfo, int argument);
+
+/* The argument "features", which is not NULL, as a list of C strings. */
+extern List *feature_list(Datum array);
 
 /* As km_model_find, but an unknown id is an error. */
 extern int cluster_index(const KmModel *model, int id);
@@ -22,6 +29,8 @@ extern char *options_for_model(Jsonb *options);
 /* And back; NULL if there are none. */
 extern Jsonb *options_of_model(const KmModel *model);
 
-extern Datum float8_array(const double *values, int count);
+/* The blessed type of the row that a function returns, in the current memory context. */
+extern TupleDesc result_row_type(FunctionCallInfo fcinfo);
+extern Datum optional_text_datum(const char *string, bool *is_null);
 
 #endif

@@ -3,6 +3,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/tuplestore.h"
@@ -12,7 +13,6 @@
 #include "pg/compat.h"
 #include "pg/functions/arguments.h"
 #include "pg/host.h"
-#include "pg/input/source.h"
 #include "pg/options.h"
 #include "pg/types/model_value.h"
 
@@ -117,7 +117,7 @@ kmeans_from_centers(PG_FUNCTION_ARGS)
 
 	centers = checked_numbers(array, "centers");
 	weights = PG_ARGISNULL(1) ? NULL : checked_weights(PG_GETARG_ARRAYTYPE_P(1), k);
-	layout = layout_of(source_features(PG_GETARG_DATUM(2), PG_ARGISNULL(2)), width);
+	layout = layout_of(PG_ARGISNULL(2) ? NIL : feature_list(PG_GETARG_DATUM(2)), width);
 	plan = plan_from_options(options, OPTIONS_FOR_FROM_CENTERS, k);
 	plan_bind(plan, &layout);
 
@@ -125,6 +125,20 @@ kmeans_from_centers(PG_FUNCTION_ARGS)
 								centers, weights, k);
 	model->options = options_for_model(options);
 	return model_to_datum(model);
+}
+
+static Datum
+float8_array(const double *values, int count)
+{
+	Datum *elements = palloc(sizeof(Datum) * count);
+	ArrayType *array;
+
+	for (int i = 0; i < count; i++)
+		elements[i] = Float8GetDatum(values[i]);
+	array = construct_array(elements, count, FLOAT8OID, sizeof(float8), FLOAT8PASSBYVAL,
+							TYPALIGN_DOUBLE);
+	pfree(elements);
+	return PointerGetDatum(array);
 }
 
 static Datum
@@ -152,16 +166,16 @@ kmeans_centers(PG_FUNCTION_ARGS)
 	{
 		const KmCluster *cluster = &model->clusters[order[i]];
 		Datum center = center_array(model, order[i]);
+		bool nulls[7] = {false};
 		Datum values[] = {
 			Int32GetDatum(cluster->id),
-			cluster->name != NULL ? CStringGetTextDatum(cluster->name) : (Datum) 0,
+			optional_text_datum(cluster->name, &nulls[1]),
 			Int64GetDatum(cluster->summary.size),
 			Float8GetDatum(cluster->summary.weight),
 			Float8GetDatum(cluster->summary.inertia),
 			Float8GetDatum(cluster->summary.radius),
 			center,
 		};
-		bool nulls[lengthof(values)] = {[1] = cluster->name == NULL};
 
 		CHECK_FOR_INTERRUPTS();
 		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);

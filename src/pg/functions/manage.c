@@ -98,7 +98,7 @@ kmeans_set_name(PG_FUNCTION_ARGS)
 {
 	RangeVar *table = model_ref_name(required_argument(fcinfo, 0, "name"));
 	int id = DatumGetInt32(required_argument(fcinfo, 1, "cluster_id"));
-	char *name = PG_ARGISNULL(2) ? NULL : TextDatumGetCString(PG_GETARG_DATUM(2));
+	char *name = optional_text(fcinfo, 2);
 	Versions versions = versions_lock(table, ACL_NO_RIGHTS, "kmeans.set_name()");
 	MemoryContext work =
 		AllocSetContextCreate(CurrentMemoryContext, "kmeans naming", ALLOCSET_DEFAULT_SIZES);

@@ -4,9 +4,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
-#include "portability/instr_time.h"
 #include "utils/builtins.h"
-#include "utils/memutils.h"
 
 #include "core/model/compare.h"
 #include "core/model/lineage.h"
@@ -17,9 +15,7 @@
 #include "pg/catalog/versions.h"
 #include "pg/compat.h"
 #include "pg/functions/arguments.h"
-#include "pg/host.h"
-#include "pg/input/source.h"
-#include "pg/options.h"
+#include "pg/functions/job.h"
 #include "pg/types/model_ref.h"
 
 /* Rows fetched from shards to choose k on. */
@@ -28,56 +24,10 @@
 /* A smaller gain in inertia is rounding. */
 #define LEAST_GAIN 1e-9
 
-typedef struct Job
-{
-	instr_time started;
-	MemoryContext caller;
-	MemoryContext context; /* current until the job ends */
-	KmEnv *env;
-	Jsonb *options; /* or NULL */
-	KmPlan *plan;
-	SourceSpec spec;
-	Source *source;
-} Job;
-
-/* Where each of a function's arguments is; -1 if it has none such. */
-typedef struct Signature
-{
-	OptionsCaller caller;
-	int source;
-	int k;
-	int features;
-	int options;
-	int weight;
-} Signature;
-
-static Job
-begin_job(FunctionCallInfo fcinfo, Signature at)
-{
-	Job job = {.spec.may_stay_on_shards = true};
-	int k = at.k < 0 || PG_ARGISNULL(at.k) ? 0 : checked_k(PG_GETARG_INT64(at.k));
-
-	INSTR_TIME_SET_CURRENT(job.started);
-	job.context =
-		AllocSetContextCreate(CurrentMemoryContext, "kmeans training", ALLOCSET_DEFAULT_SIZES);
-	job.caller = MemoryContextSwitchTo(job.context);
-
-	job.spec.source = TextDatumGetCString(required_argument(fcinfo, at.source, "source"));
-	if (at.features >= 0)
-		job.spec.features =
-			source_features(PG_GETARG_DATUM(at.features), PG_ARGISNULL(at.features));
-	if (!PG_ARGISNULL(at.weight))
-		job.spec.weight = TextDatumGetCString(PG_GETARG_DATUM(at.weight));
-	if (!PG_ARGISNULL(at.options))
-		job.options = PG_GETARG_JSONB_P(at.options);
-	job.plan = plan_from_options(job.options, at.caller, k);
-	job.env = host_env(job.context, maintenance_work_mem, job.plan->threads);
-	return job;
-}
-
 static void
 read_source(Job *job)
 {
+	job->spec.may_stay_on_shards = true;
 	job->source = source_read(job->env, &job->spec);
 	if (job->source->n_rows < job->plan->min_rows)
 		ereport(ERROR, (errcode(ERRCODE_DATA_EXCEPTION),
@@ -233,14 +183,11 @@ result_row(FunctionCallInfo fcinfo, const Job *job, int number, const NewVersion
 	};
 	bool nulls[lengthof(values)] = {0};
 	instr_time elapsed;
-	TupleDesc columns;
 
 	INSTR_TIME_SET_CURRENT(elapsed);
 	INSTR_TIME_SUBTRACT(elapsed, job->started);
 	values[lengthof(values) - 1] = Float8GetDatum(INSTR_TIME_GET_DOUBLE(elapsed));
-	if (get_call_result_type(fcinfo, NULL, &columns) != TYPEFUNC_COMPOSITE)
-		elog(ERROR, "return type must be a row type");
-	return HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(columns), values, nulls));
+	return HeapTupleGetDatum(heap_form_tuple(result_row_type(fcinfo), values, nulls));
 }
 
 /* Stores the model as the options say, and ends the job. */
@@ -273,7 +220,7 @@ publish(FunctionCallInfo fcinfo, Job *job, Versions *versions, KmModel *model,
 
 	MemoryContextSwitchTo(job->caller);
 	row = result_row(fcinfo, job, number, &version);
-	MemoryContextDelete(job->context);
+	job_end(job);
 	return row;
 }
 
@@ -287,7 +234,7 @@ PG_FUNCTION_INFO_V1(kmeans_fit);
 Datum
 kmeans_fit(PG_FUNCTION_ARGS)
 {
-	Job job = begin_job(fcinfo, (Signature){OPTIONS_FOR_FIT, .source = 0, .k = 1, .features = 2,
+	Job job = job_begin(fcinfo, (Signature){OPTIONS_FOR_FIT, .source = 0, .k = 1, .features = 2,
 											.options = 3, .weight = 4});
 	KmModel *model = fit_source(&job, NULL);
 	Datum value;
@@ -295,7 +242,7 @@ kmeans_fit(PG_FUNCTION_ARGS)
 	source_close(job.source);
 	MemoryContextSwitchTo(job.caller);
 	value = model_to_datum(model);
-	MemoryContextDelete(job.context);
+	job_end(&job);
 	return value;
 }
 
@@ -304,7 +251,7 @@ Datum
 kmeans_train(PG_FUNCTION_ARGS)
 {
 	RangeVar *name = parse_table_name(TextDatumGetCString(required_argument(fcinfo, 0, "name")));
-	Job job = begin_job(fcinfo, (Signature){OPTIONS_FOR_TRAIN, .source = 1, .k = 2, .features = 3,
+	Job job = job_begin(fcinfo, (Signature){OPTIONS_FOR_TRAIN, .source = 1, .k = 2, .features = 3,
 											.options = 4, .weight = 5});
 	Versions versions = versions_lock_or_create(name, privileges_for(job.plan), "kmeans.train()");
 	KmModel *current = versions_read_current(&versions, job.env);
@@ -324,8 +271,8 @@ Datum
 kmeans_update(PG_FUNCTION_ARGS)
 {
 	RangeVar *name = model_ref_name(required_argument(fcinfo, 0, "name"));
-	Job job = begin_job(fcinfo, (Signature){OPTIONS_FOR_UPDATE, .source = 1, .k = -1,
-											.features = -1, .options = 2, .weight = 3});
+	Job job = job_begin(fcinfo, (Signature){OPTIONS_FOR_UPDATE, .source = 1, .k = NO_ARGUMENT,
+											.features = NO_ARGUMENT, .options = 2, .weight = 3});
 	Versions versions = versions_lock(name, privileges_for(job.plan), "kmeans.update()");
 	KmModel *model = versions_read_current(&versions, job.env);
 	KmModel *current = NULL;

@@ -1,40 +1,12 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "catalog/pg_type.h"
-#include "utils/array.h"
-#include "utils/builtins.h"
 #include "utils/snapmgr.h"
 
 #include "core/data/sample.h"
 #include "core/fit/fit.h"
 #include "pg/input/execute.h"
 #include "pg/input/shards.h"
-
-List *
-source_features(Datum array, bool is_null)
-{
-	List *features = NIL;
-	Datum *names;
-	bool *nulls;
-	int count;
-
-	if (is_null)
-		return NIL;
-	deconstruct_array(DatumGetArrayTypeP(array), TEXTOID, -1, false, TYPALIGN_INT, &names, &nulls,
-					  &count);
-	if (count == 0)
-		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-						errmsg("features must name at least one column")));
-	for (int i = 0; i < count; i++)
-	{
-		if (nulls[i])
-			ereport(ERROR, (errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
-							errmsg("features must not contain NULL")));
-		features = lappend(features, TextDatumGetCString(names[i]));
-	}
-	return features;
-}
 
 static void
 announce_rows(Source *source, const Decoder *decoder)

@@ -73,7 +73,4 @@ extern KmData *source_data(const Source *source, const KmSpace *space);
 /* As km_store_sample: raw rows that stand in for all.  The caller frees the result. */
 extern KmStore *source_sample(const Source *source, int64 n_rows, uint64 seed);
 
-/* The argument "features" of a SQL function as a list: NIL if it is NULL. */
-extern List *source_features(Datum array, bool is_null);
-
 #endif

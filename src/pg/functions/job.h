@@ -1,0 +1,46 @@
+/*
+ * One call of a function that reads a source.  It works in a memory context of its own, so that its
+ * memory and threads end with it.
+ */
+#ifndef KMEANS_JOB_H
+#define KMEANS_JOB_H
+
+#include "postgres.h"
+
+#include "fmgr.h"
+#include "portability/instr_time.h"
+
+#include "pg/input/source.h"
+#include "pg/options.h"
+
+#define NO_ARGUMENT (-1)
+
+/* Where each of a function's arguments is, or NO_ARGUMENT.  Only the source may not be NULL. */
+typedef struct Signature
+{
+	OptionsCaller caller;
+	int source;
+	int k;
+	int features;
+	int options;
+	int weight;
+} Signature;
+
+typedef struct Job
+{
+	instr_time started;
+	MemoryContext caller;
+	MemoryContext context; /* current until the job ends */
+	KmEnv *env;
+	Jsonb *options; /* or NULL */
+	KmPlan *plan;
+	SourceSpec spec; /* for the caller to complete */
+	Source *source;  /* NULL until the caller reads it */
+} Job;
+
+extern Job job_begin(FunctionCallInfo fcinfo, Signature at);
+
+/* Closes the source, and returns to the caller's memory context. */
+extern void job_end(Job *job);
+
+#endif
