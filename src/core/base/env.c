@@ -54,6 +54,16 @@ km_free(KmEnv *env, void *memory)
 		env->host->release(env, memory);
 }
 
+/* A message that is too long may be cut within a letter, so its last ASCII one then ends it. */
+__attribute__((format(printf, 2, 0))) static void
+format_message(char *message, const char *format, va_list arguments)
+{
+	if (vsnprintf(message, MESSAGE_SIZE, format, arguments) < MESSAGE_SIZE)
+		return;
+	for (int end = MESSAGE_SIZE - 1; end > 0 && (message[end - 1] & 0x80) != 0; end--)
+		message[end - 1] = '\0';
+}
+
 void
 km_fail(KmEnv *env, KmError error, const char *hint, const char *format, ...)
 {
@@ -61,7 +71,7 @@ km_fail(KmEnv *env, KmError error, const char *hint, const char *format, ...)
 	va_list arguments;
 
 	va_start(arguments, format);
-	(void) vsnprintf(message, sizeof(message), format, arguments);
+	format_message(message, format, arguments);
 	va_end(arguments);
 	env->host->fail(env, error, message, hint);
 	abort();
@@ -74,7 +84,7 @@ km_notice(KmEnv *env, const char *format, ...)
 	va_list arguments;
 
 	va_start(arguments, format);
-	(void) vsnprintf(message, sizeof(message), format, arguments);
+	format_message(message, format, arguments);
 	va_end(arguments);
 	env->host->notice(env, message);
 }
