@@ -288,6 +288,24 @@ size_limits_refuse_a_sample(void)
 	CHECK_FAILS(coreset_of(&plan, noise(), NULL, N_ROWS), KM_ERROR_LIMIT);
 }
 
+/* Half of the rows have no weight, and lie far from the rest. */
+static void
+rows_without_weight_do_not_stretch_the_reach(void)
+{
+	KmPlan plan = plan_of(1, KM_SCALE_NONE);
+	double *rows = noise();
+	double *weights = noise();
+
+	for (size_t row = 0; row < N_ROWS; row++)
+	{
+		weights[row] = (double) (row % 2);
+		rows[2 * row] += row % 2 ? 0 : 1000;
+	}
+	rows[2 * 51] = 30;
+	CHECK_NEAR(summary_of(fit(coreset_of(&plan, rows, weights, N_ROWS)), 1)->reach,
+			   sqrt(-2 * log(0.01)), 0.6);
+}
+
 void
 run_tests(void)
 {
@@ -302,4 +320,5 @@ run_tests(void)
 	RUN(parts_travel_and_merge);
 	RUN(damaged_bytes_are_refused);
 	RUN(size_limits_refuse_a_sample);
+	RUN(rows_without_weight_do_not_stretch_the_reach);
 }

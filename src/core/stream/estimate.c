@@ -16,8 +16,11 @@ typedef struct Estimate
 	int64_t n_rows;
 	int32_t *nearest;
 	double *costs;
-	double *row_counts;
 	double *cluster_counts;
+
+	/* The reach leaves out rows of no weight, so these count them as none. */
+	double *reach_counts; /* by row */
+	double *reach_totals; /* by cluster */
 } Estimate;
 
 static void
@@ -65,7 +68,8 @@ sum_clusters(Estimate *estimate, const KmCoreset *coreset)
 			KmSummary *summary = &model->clusters[estimate->nearest[row]].summary;
 			double weight = tag.weight * tag.count;
 
-			estimate->row_counts[row] = tag.count;
+			estimate->reach_counts[row] = weight > 0 ? tag.count : 0;
+			estimate->reach_totals[estimate->nearest[row]] += estimate->reach_counts[row];
 			estimate->cluster_counts[estimate->nearest[row]] += tag.count;
 			total_weight += weight;
 			summary->weight += weight;
@@ -106,10 +110,10 @@ raise_bounds(const Estimate *estimate, uint64_t *bounds, uint64_t bit)
 		int index = estimate->nearest[row];
 
 		if (bits_of(estimate->costs[row]) >= (bounds[index] | bit))
-			counts[index] += estimate->row_counts[row];
+			counts[index] += estimate->reach_counts[row];
 	}
 	for (int index = 0; index < estimate->model->k; index++)
-		if (counts[index] > SHARE_PAST_REACH * estimate->cluster_counts[index])
+		if (counts[index] > SHARE_PAST_REACH * estimate->reach_totals[index])
 			bounds[index] |= bit;
 	km_free(estimate->env, counts);
 }
@@ -133,7 +137,7 @@ find_reaches(const Estimate *estimate)
 		int index = estimate->nearest[row];
 		KmSummary *summary = &model->clusters[index].summary;
 
-		if (bits_of(estimate->costs[row]) >= bounds[index])
+		if (estimate->reach_counts[row] > 0 && bits_of(estimate->costs[row]) >= bounds[index])
 			summary->reach = fmin(summary->reach,
 								  km_metric_distance(model->space->metric, estimate->costs[row]));
 	}
@@ -192,8 +196,9 @@ km_estimate_summaries(const KmCoreset *coreset, KmStore *store, KmModel *model)
 		.n_rows = store->n_rows,
 		.nearest = KM_NEW(env, int32_t, store->n_rows),
 		.costs = KM_NEW(env, double, store->n_rows),
-		.row_counts = KM_NEW(env, double, store->n_rows),
 		.cluster_counts = KM_NEW_ZERO(env, double, model->k),
+		.reach_counts = KM_NEW(env, double, store->n_rows),
+		.reach_totals = KM_NEW_ZERO(env, double, model->k),
 	};
 
 	assign_rows(&estimate, store);
@@ -206,6 +211,7 @@ km_estimate_summaries(const KmCoreset *coreset, KmStore *store, KmModel *model)
 
 	km_free(env, estimate.nearest);
 	km_free(env, estimate.costs);
-	km_free(env, estimate.row_counts);
 	km_free(env, estimate.cluster_counts);
+	km_free(env, estimate.reach_counts);
+	km_free(env, estimate.reach_totals);
 }
