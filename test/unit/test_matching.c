@@ -1,7 +1,10 @@
 #include <math.h>
 
 #include "core/base/random.h"
+#include "core/fit/fit.h"
+#include "core/model/lineage.h"
 #include "core/model/matching.h"
+#include "core/prepare/prepare.h"
 
 #include "harness.h"
 
@@ -102,9 +105,44 @@ follows_a_chain_as_long_as_the_largest_k(void)
 	CHECK(total_gain(env, &graph, km_best_matching(env, &graph)) == 1e6 * KM_MAX_K);
 }
 
+/* The old model has "x" and a long vector.  The new one has "x" alone, and its rows are many. */
+static void
+a_wide_predecessor_takes_little_memory(void)
+{
+	enum
+	{
+		WIDTH = 4000,
+		N_ROWS = 4096
+	};
+	KmFeature features[] = {{.name = "x", .kind = KM_FEATURE_NUMBER, .width = 1},
+							{.name = "v", .kind = KM_FEATURE_VECTOR, .width = WIDTH - 1}};
+	KmEnv *env = test_env(1 << 20, 1);
+	KmPlan plan = km_default_plan(2);
+	double *centers = KM_NEW_ZERO(env, double, 2 * WIDTH);
+	double *values = KM_NEW(env, double, N_ROWS);
+	KmSpace *space;
+	KmStore *store;
+	KmModel *model;
+	int *predecessors;
+
+	centers[0] = 10;
+	space = km_space_of_centers(env, &plan, &(KmLayout){2, features, WIDTH}, centers, NULL, 2);
+	for (int row = 0; row < N_ROWS; row++)
+		values[row] = row % 3 == 0 ? 10 : 0;
+	store = km_rows_of(env, values, NULL, N_ROWS, 1)->store;
+	model = km_fit(env, &plan, &(KmLayout){1, features, 1}, store);
+	predecessors =
+		km_find_predecessors(env, km_model_of_centers(env, space, centers, NULL, 2), model, store);
+
+	/* The larger cluster, at 0, has id 1. */
+	CHECK(predecessors[km_model_find(model, 1)] == 1 && predecessors[km_model_find(model, 2)] == 0);
+	CHECK(test_peak_memory(env) < 8 << 20);
+}
+
 void
 run_tests(void)
 {
 	RUN(equals_trying_every_matching);
 	RUN(follows_a_chain_as_long_as_the_largest_k);
+	RUN(a_wide_predecessor_takes_little_memory);
 }

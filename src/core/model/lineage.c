@@ -55,7 +55,7 @@ typedef struct Census
 	const KmTranslation *translation;
 	const KmCenters *old_centers;
 	Extent *extents;
-	int batch_rows;
+	int slice_rows; /* of a batch, taken into the old space at a time; it may be far wider */
 	Tally *tallies;
 } Census;
 
@@ -158,14 +158,14 @@ static Scratch
 carve_scratch(KmCarver *carver, const Census *census)
 {
 	const KmSpace *space = census->old->space;
-	size_t n_rows = census->batch_rows;
+	size_t n_rows = census->slice_rows;
 	Scratch scratch;
 
 	scratch.raw = KM_CARVE(carver, double, (n_rows * space->layout.width));
 	scratch.points = KM_CARVE(carver, double, (n_rows * space->dims));
-	scratch.for_space = km_carve(carver, km_space_scratch_size(space, census->batch_rows));
+	scratch.for_space = km_carve(carver, km_space_scratch_size(space, census->slice_rows));
 	scratch.for_assign =
-		km_carve(carver, km_assign_scratch_size(census->old_centers, census->batch_rows));
+		km_carve(carver, km_assign_scratch_size(census->old_centers, census->slice_rows));
 	scratch.nearest = KM_CARVE(carver, int32_t, n_rows);
 	scratch.cost = KM_CARVE(carver, double, n_rows);
 	scratch.is_valid = KM_CARVE(carver, bool, n_rows);
@@ -186,38 +186,48 @@ keep_if_valid(double *point, int dims)
 }
 
 static void
+find_slice_overlaps(const Census *census, const KmBatch *batch, int first, const Scratch *scratch,
+					Overlap *overlaps)
+{
+	const KmSpace *space = census->old->space;
+	int n_rows = KM_MIN(census->slice_rows, batch->n_rows - first);
+
+	for (size_t i = 0; i < (size_t) n_rows; i++)
+		km_translate_row(census->translation, space,
+						 batch->raw + (first + i) * census->translation->from->width,
+						 scratch->raw + i * space->layout.width);
+	km_space_apply(space, scratch->raw, n_rows, scratch->for_space, scratch->points);
+	for (size_t i = 0; i < (size_t) n_rows; i++)
+		scratch->is_valid[i] = keep_if_valid(scratch->points + i * space->dims, space->dims);
+	km_assign(census->old_centers, scratch->points, n_rows, scratch->for_assign, scratch->nearest,
+			  scratch->cost);
+
+	for (int i = 0, row = first; i < n_rows; i++, row++)
+	{
+		Extent extent = census->extents[scratch->nearest[i]];
+		double distance = km_metric_distance(space->metric, scratch->cost[i]);
+
+		overlaps[row] = (Overlap){
+			.new_index = batch->nearest[row],
+			.old_index =
+				scratch->is_valid[i] && distance <= extent.horizon ? scratch->nearest[i] : -1,
+			.weight = batch->weights[row],
+			.votes = batch->weights[row] * (distance <= extent.core ? 1 : OUTER_VOTE),
+		};
+	}
+}
+
+static void
 find_overlaps(void *context, const KmBatch *batch, void *memory, void *partial)
 {
 	const Census *census = context;
-	const KmSpace *space = census->old->space;
 	KmCarver carver = {memory, 0};
 	Scratch scratch = carve_scratch(&carver, census);
 	BatchOverlaps *overlaps = partial;
 
-	for (size_t i = 0; i < (size_t) batch->n_rows; i++)
-		km_translate_row(census->translation, space,
-						 batch->raw + i * census->translation->from->width,
-						 scratch.raw + i * space->layout.width);
-	km_space_apply(space, scratch.raw, batch->n_rows, scratch.for_space, scratch.points);
-	for (size_t i = 0; i < (size_t) batch->n_rows; i++)
-		scratch.is_valid[i] = keep_if_valid(scratch.points + i * space->dims, space->dims);
-	km_assign(census->old_centers, scratch.points, batch->n_rows, scratch.for_assign,
-			  scratch.nearest, scratch.cost);
-
 	overlaps->n_rows = batch->n_rows;
-	for (int i = 0; i < batch->n_rows; i++)
-	{
-		Extent extent = census->extents[scratch.nearest[i]];
-		double distance = km_metric_distance(space->metric, scratch.cost[i]);
-
-		overlaps->rows[i] = (Overlap){
-			.new_index = batch->nearest[i],
-			.old_index =
-				scratch.is_valid[i] && distance <= extent.horizon ? scratch.nearest[i] : -1,
-			.weight = batch->weights[i],
-			.votes = batch->weights[i] * (distance <= extent.core ? 1 : OUTER_VOTE),
-		};
-	}
+	for (int first = 0; first < batch->n_rows; first += census->slice_rows)
+		find_slice_overlaps(census, batch, first, &scratch, overlaps->rows);
 }
 
 /*
@@ -267,11 +277,13 @@ add_overlaps(void *context, int64_t batch_index, void *partial)
 static void
 take_census(KmEnv *env, Census *census, const KmModel *model, KmStore *store)
 {
+	const KmSpace *old_space = census->old->space;
 	KmRows *rows = km_rows_create(store, model->space);
 	KmCenters *centers = km_model_centers(env, model);
 	KmCarver measure = {0};
 
-	census->batch_rows = rows->batch_rows;
+	census->slice_rows =
+		KM_MIN(rows->batch_rows, km_block_rows(KM_MAX(old_space->encoded_width, old_space->dims)));
 	carve_scratch(&measure, census);
 	km_scan(rows, &(KmScan){
 					  .context = census,
