@@ -6,7 +6,6 @@
 #include "core/data/sample.h"
 #include "report/describe.h"
 
-#define DEFAULT_POINTS 4000
 #define MAX_BADGES 40
 #define MAX_CENTERS 2000
 /* The few rows beyond these ends are dropped if they would squeeze the rest into a corner. */
@@ -22,8 +21,7 @@ place_rows(const KmScene *scene, KmProjection *projection, KmCloud *cloud)
 {
 	KmEnv *env = scene->env;
 	const KmSpace *space = scene->model->space;
-	int max_points = scene->plan->max_points > 0 ? scene->plan->max_points : DEFAULT_POINTS;
-	KmStore *sample = km_store_sample(scene->store, max_points, scene->plan->seed);
+	KmStore *sample = km_store_sample(scene->store, scene->plan->max_points, scene->plan->seed);
 	KmCenters *centers = km_model_centers(env, scene->model);
 	void *assign_scratch = km_alloc(env, km_assign_scratch_size(centers, 1));
 	void *space_scratch = km_alloc(env, km_space_scratch_size(space, 1));

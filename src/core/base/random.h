@@ -6,6 +6,7 @@
 #define KM_RANDOM_H
 
 #include <stdint.h>
+#include <string.h>
 
 static inline uint64_t
 km_hash(uint64_t seed, uint64_t position)
@@ -22,6 +23,23 @@ static inline double
 km_hash_uniform(uint64_t seed, uint64_t position)
 {
 	return (double) (km_hash(seed, position) >> 11) * 0x1p-53;
+}
+
+/* Equal for equal points. */
+static inline uint64_t
+km_hash_point(const double *point, int dims)
+{
+	uint64_t hash = 0;
+
+	for (int i = 0; i < dims; i++)
+	{
+		double value = point[i] + 0.0; /* turns -0 into 0 */
+		uint64_t bits;
+
+		memcpy(&bits, &value, sizeof(bits));
+		hash += km_hash(bits, (uint64_t) i);
+	}
+	return hash;
 }
 
 /* A stream of draws, for serial code. */

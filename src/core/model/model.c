@@ -1,13 +1,8 @@
 #include "core/model/model.h"
 
-#include <stdlib.h>
 #include <string.h>
 
-typedef struct Ranked
-{
-	int id;
-	int index;
-} Ranked;
+#include "core/base/select.h"
 
 static KmCenters *
 unfilled_centers(KmEnv *env, const KmSpace *space, int k)
@@ -99,28 +94,44 @@ km_model_find(const KmModel *model, int id)
 	return -1;
 }
 
-static int
-compare_ids(const void *a, const void *b)
-{
-	int first = ((const Ranked *) a)->id;
-	int second = ((const Ranked *) b)->id;
-
-	return (first > second) - (first < second);
-}
-
 int *
 km_model_id_order(KmEnv *env, const KmModel *model)
 {
-	Ranked *ranked = KM_NEW(env, Ranked, model->k);
+	KmRanked *ranked = KM_NEW(env, KmRanked, model->k);
 	int *order = KM_NEW(env, int, model->k);
 
 	for (int i = 0; i < model->k; i++)
-		ranked[i] = (Ranked){model->clusters[i].id, i};
-	qsort(ranked, model->k, sizeof(Ranked), compare_ids);
+		ranked[i] = (KmRanked){-model->clusters[i].id, i};
+	km_sort_ranked(ranked, model->k);
 	for (int i = 0; i < model->k; i++)
-		order[i] = ranked[i].index;
+		order[i] = (int) ranked[i].index;
 	km_free(env, ranked);
 	return order;
+}
+
+void
+km_model_number_clusters(KmEnv *env, KmModel *model)
+{
+	KmRanked *ranked = KM_NEW(env, KmRanked, model->k);
+
+	for (int i = 0; i < model->k; i++)
+		ranked[i] = (KmRanked){model->clusters[i].summary.weight, i};
+	km_sort_ranked(ranked, model->k);
+	for (int rank = 0; rank < model->k; rank++)
+		model->clusters[ranked[rank].index].id = rank + 1;
+	model->last_id = model->k;
+	km_free(env, ranked);
+}
+
+void
+km_model_sum_inertia(KmEnv *env, KmModel *model)
+{
+	model->inertia = 0;
+	for (int i = 0; i < model->k; i++)
+		model->inertia += model->clusters[i].summary.inertia;
+	if (!isfinite(model->inertia))
+		km_fail(env, KM_ERROR_RANGE, "Scale down the features or the weights.",
+				"inertia is out of range");
 }
 
 void

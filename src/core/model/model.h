@@ -46,7 +46,7 @@ extern KmCenters *km_model_centers(KmEnv *env, const KmModel *model);
 extern KmCenters *km_centers_of_encoded(KmEnv *env, const KmSpace *space, const double *encoded,
 										int k);
 
-/* A model of centres found elsewhere, given as raw rows, with ids in that order and no rows. */
+/* A model of centres found elsewhere, given as encoded rows, with ids in that order and no rows. */
 extern KmModel *km_model_of_centers(KmEnv *env, KmSpace *space, const double *centers,
 									const double *weights, int k);
 
@@ -58,6 +58,12 @@ extern int km_model_find(const KmModel *model, int id);
 
 /* The k centre indexes in order of id. */
 extern int *km_model_id_order(KmEnv *env, const KmModel *model);
+
+/* Ids from 1, largest first, by weight: in a weighted summary of rows, the sizes mean little. */
+extern void km_model_number_clusters(KmEnv *env, KmModel *model);
+
+/* Sets the model's inertia from its clusters'.  Fails if that overflows. */
+extern void km_model_sum_inertia(KmEnv *env, KmModel *model);
 
 /* Says so in a notice if the model has fewer clusters than were asked for. */
 extern void km_announce_fewer_clusters(KmEnv *env, const KmModel *model, int wanted_k);

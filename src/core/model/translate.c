@@ -17,23 +17,13 @@ is_category(const KmFeature *feature)
 	return feature->kind == KM_FEATURE_CATEGORY;
 }
 
-static bool
-has_only_numbers(const KmLayout *layout)
-{
-	for (int i = 0; i < layout->n_features; i++)
-	{
-		if (is_category(&layout->features[i]))
-			return false;
-	}
-	return true;
-}
-
 /* An unnamed array may stand for as many columns. */
 static bool
 pairs_by_cell(const KmLayout *from, const KmLayout *to)
 {
 	return (from->features[0].name == NULL || to->features[0].name == NULL) &&
-		   from->width == to->width && has_only_numbers(from) && has_only_numbers(to);
+		   from->width == to->width && !km_layout_has_categories(from) &&
+		   !km_layout_has_categories(to);
 }
 
 static int
@@ -52,12 +42,6 @@ find_partner(const KmLayout *from, const KmLayout *to, int feature)
 	return partner;
 }
 
-static bool
-same_label(const char *a, const char *b)
-{
-	return a == NULL || b == NULL ? a == b : strcmp(a, b) == 0;
-}
-
 static int *
 pair_categories(KmEnv *env, const KmFeature *from, const KmFeature *to)
 {
@@ -69,7 +53,7 @@ pair_categories(KmEnv *env, const KmFeature *from, const KmFeature *to)
 		codes[i] = KM_UNSEEN_CATEGORY;
 		for (int j = 0; j < to->n_categories && codes[i] == KM_UNSEEN_CATEGORY; j++)
 		{
-			if (same_label(from->categories[i], to->categories[j]))
+			if (strcmp(from->categories[i], to->categories[j]) == 0)
 				codes[i] = j;
 		}
 	}

@@ -103,7 +103,6 @@ fill_evenly(KmEnv *env, const Box *box, bool spherical, int64_t n_rows, KmRandom
 {
 	KmStore *store = km_store_create(env, box->dims, false);
 	double *point = KM_NEW(env, double, box->dims);
-	KmRows *rows;
 
 	for (int64_t i = 0; i < n_rows; i++)
 	{
@@ -114,11 +113,8 @@ fill_evenly(KmEnv *env, const Box *box, bool spherical, int64_t n_rows, KmRandom
 		km_store_append(store, point, KM_CELL_DOUBLE, NULL, 1);
 		km_attend(env);
 	}
-	km_store_seal(store);
 	km_free(env, point);
-	rows = km_rows_create(store, NULL);
-	rows->owns_store = true;
-	return rows;
+	return km_rows_owning(store, NULL);
 }
 
 /* Even rows have no bad local optima to speak of, so a few Lloyd passes are enough. */

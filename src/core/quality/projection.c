@@ -72,11 +72,7 @@ follow_centers(KmEnv *env, KmProjection *projection)
 		return 0;
 	rows = km_rows_of(env, model->centers, weights, model->k, dims);
 	axes = km_principal_axes(rows, projection->origin, n_found, &n_found);
-	for (int axis = 0; axis < n_found; axis++)
-	{
-		for (int d = 0; d < dims; d++)
-			direction_of(projection, axis)[d] = axes[d * n_found + axis];
-	}
+	km_transpose(axes, dims, n_found, projection->directions);
 	km_free(env, axes);
 	km_rows_free(rows);
 	km_free(env, weights);
@@ -141,11 +137,8 @@ add_free_axis(KmProjection *projection, int axis)
 static bool
 fits_axes(const KmSpace *space, int n_axes)
 {
-	for (int f = 0; f < space->layout.n_features; f++)
-	{
-		if (space->layout.features[f].kind == KM_FEATURE_CATEGORY)
-			return false;
-	}
+	if (km_layout_has_categories(&space->layout))
+		return false;
 	if (space->metric == KM_METRIC_HAVERSINE)
 		return n_axes == 2;
 	return space->metric != KM_METRIC_COSINE && space->encoded_width <= n_axes;

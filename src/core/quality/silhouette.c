@@ -162,17 +162,6 @@ tile_visitors(const Task *task, int n_visitors)
 	return tiles;
 }
 
-/* The inverse of km_metric_distance. */
-static double
-cost_at(KmMetric metric, double distance)
-{
-	if (metric == KM_METRIC_HAVERSINE)
-		return pow(2 * sin(distance / (2 * KM_EARTH_RADIUS_METERS)), 2);
-	if (metric == KM_METRIC_COSINE)
-		return 2 * distance;
-	return metric == KM_METRIC_MANHATTAN ? distance : distance * distance;
-}
-
 /* From a visitor's sums, which lie a task's rows apart. */
 static Reach
 reach_of(const Scoring *scoring, int cluster, const double *sums, double own_weight)
@@ -208,7 +197,7 @@ note_reach(const Scoring *scoring, Subject *subject, int cluster, const double *
 	subject->neighbor.all = KM_MIN(subject->neighbor.all, reach.all);
 	for (int g = 0; g < scoring->members->n_groups; g++)
 		subject->neighbor.without[g] = KM_MIN(subject->neighbor.without[g], reach.without[g]);
-	subject->rival_cost = cost_at(scoring->metric, subject->neighbor.all);
+	subject->rival_cost = km_metric_cost(scoring->metric, subject->neighbor.all);
 }
 
 static void

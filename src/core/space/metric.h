@@ -43,6 +43,17 @@ km_metric_distance(KmMetric metric, double cost)
 	}
 }
 
+/* The inverse. */
+static inline double
+km_metric_cost(KmMetric metric, double distance)
+{
+	if (metric == KM_METRIC_HAVERSINE)
+		return pow(2 * sin(distance / (2 * KM_EARTH_RADIUS_METERS)), 2);
+	if (metric == KM_METRIC_COSINE)
+		return 2 * distance;
+	return metric == KM_METRIC_MANHATTAN ? distance : distance * distance;
+}
+
 /* What a row of weight 1 adds to the inertia. */
 static inline double
 km_metric_inertia(KmMetric metric, double cost)

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "core/base/select.h"
 #include "core/data/rows.h"
 
 #define SHARE_PAST_REACH 0.01
@@ -81,12 +80,8 @@ sum_clusters(Estimate *estimate, const KmCoreset *coreset)
 		}
 	}
 
-	model->inertia = 0;
 	for (int index = 0; index < model->k; index++)
-	{
 		model->clusters[index].summary.weight *= coreset->weight / total_weight;
-		model->inertia += model->clusters[index].summary.inertia;
-	}
 }
 
 /* Doubles that are not negative are ordered as their bits are. */
@@ -173,19 +168,6 @@ round_sizes(const Estimate *estimate, int64_t n_rows)
 	model->n_rows = n_rows;
 }
 
-static void
-number_by_weight(KmEnv *env, KmModel *model)
-{
-	KmRanked *order = KM_NEW(env, KmRanked, model->k);
-
-	for (int index = 0; index < model->k; index++)
-		order[index] = (KmRanked){model->clusters[index].summary.weight, index};
-	km_sort_ranked(order, model->k);
-	for (int rank = 0; rank < model->k; rank++)
-		model->clusters[order[rank].index].id = rank + 1;
-	km_free(env, order);
-}
-
 void
 km_estimate_summaries(const KmCoreset *coreset, KmStore *store, KmModel *model)
 {
@@ -207,7 +189,8 @@ km_estimate_summaries(const KmCoreset *coreset, KmStore *store, KmModel *model)
 	round_sizes(&estimate, coreset->n_rows);
 	for (int index = 0; index < model->k && !coreset->is_weighted; index++)
 		model->clusters[index].summary.weight = (double) model->clusters[index].summary.size;
-	number_by_weight(env, model);
+	km_model_sum_inertia(env, model);
+	km_model_number_clusters(env, model);
 
 	km_free(env, estimate.nearest);
 	km_free(env, estimate.costs);

@@ -29,21 +29,6 @@ struct KmTwins
 	double *values; /* room for two rows */
 };
 
-static uint32_t
-hash_row(const double *values, int width)
-{
-	uint64_t hash = 0;
-
-	for (int i = 0; i < width; i++)
-	{
-		uint64_t bits;
-
-		memcpy(&bits, values + i, sizeof(bits));
-		hash += km_hash(bits, (uint64_t) i);
-	}
-	return (uint32_t) hash;
-}
-
 /* Compares bits, so that missing values are equal. */
 static bool
 has_current_values(const KmTwins *twins, const Distinct *distinct)
@@ -62,7 +47,7 @@ find_or_add(KmTwins *twins, int64_t row, const void *cells, KmCellType type)
 	uint32_t slot;
 
 	km_cell_kernels()->convert(cells, type, twins->width, twins->values, KM_CELL_DOUBLE);
-	hash = hash_row(twins->values, twins->width);
+	hash = (uint32_t) km_hash_point(twins->values, twins->width);
 	for (slot = hash & twins->slot_mask; twins->slots[slot] != 0;
 		 slot = (slot + 1) & twins->slot_mask)
 	{
