@@ -21,7 +21,7 @@ typedef enum Distortion
 	N_DISTORTIONS
 } Distortion;
 
-static const int awkward_dims[] = {1, 2, 3, 4, 5, 8, 9, 16, 17, 31, 32, 33, 100, 257};
+static const int awkward_dims[] = {1, 2, 3, 4, 5, 8, 9, 16, 17, 31, 32, 33, 64, 100, 257};
 static const int awkward_ks[] = {1, 2, 15, 17, 37, 300};
 
 #define COUNT(array) (sizeof(array) / sizeof(*(array)))
@@ -92,10 +92,8 @@ check_against_brute_force(KmEnv *env, const KmCenters *centers, const double *po
 	{
 		const double *point = points + row * centers->dims;
 		int32_t expected = brute_force(centers, point);
-		int32_t alone;
 
-		km_assign(centers, point, 1, small_scratch, &alone, NULL);
-		CHECK(nearest[row] == expected && alone == expected);
+		CHECK(nearest[row] == expected && km_nearest(centers, point, small_scratch) == expected);
 		CHECK(costs[row] ==
 			  km_cost(centers->norm, point, km_center(centers, expected), centers->dims));
 	}

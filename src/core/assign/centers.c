@@ -12,8 +12,8 @@
 #define FEWEST_STRIP_ROWS 8
 /* For one row, float64 beats rounding it to int16 up to this many cells of centres. */
 #define MOST_PLAIN_CELLS 768
-/* And float32 does up to this many. */
-#define MOST_LONE_ROW_CELLS 4096
+/* How many times farther than a typical centre a short row may lie from the origin. */
+#define SHORT_ROW_REACH 4
 #define ORIGIN_CENTERS 32
 
 static bool
@@ -45,7 +45,7 @@ carve_centers(KmCarver *carver, int capacity, int dims)
 		screen.rounded = KM_CARVE(carver, KmRounded, n_slots);
 		screen.staging = km_carve(carver, km_staging_size(dims));
 	}
-	if (!screen.is_tiled || (dims <= KM_MOST_STRIP_DIMS && capacity * dims <= MOST_LONE_ROW_CELLS))
+	else
 		screen.columns = KM_CARVE(carver, float, n_slots *dims);
 	if (carver->base != NULL)
 	{
@@ -147,11 +147,9 @@ find_middle(const KmCenters *centers, double *origin)
  * between 2^24 and 2^40, so that rows once rounded stay valid.
  */
 static void
-choose_frame(const KmCenters *centers)
+choose_frame(const KmCenters *centers, const double *middle, double typical_cost)
 {
 	KmScreen *screen = centers->screen;
-	double *middle = screen->origin + centers->dims;
-	double typical_cost = find_middle(centers, middle);
 	bool moves = screen->unit == 0 || !screen->is_tiled ||
 				 km_cost(KM_NORM_SQUARED, middle, screen->origin, centers->dims) > typical_cost / 2;
 	double largest;
@@ -168,6 +166,18 @@ choose_frame(const KmCenters *centers)
 	/* A finer unit would tell apart costs that underflow to a tie in float64. */
 	screen->unit = ldexp(1, KM_MIN(32 - exponent, 400));
 	screen->frame = screen->arrangement = km_new_serial();
+}
+
+static void
+choose_short_row(KmScreen *screen, int dims, double typical_cost)
+{
+	double length = SHORT_ROW_REACH * sqrt(typical_cost) * screen->unit;
+	float step = (float) (length / KM_SHORT_ROW_STEPS);
+
+	screen->short_row =
+		(KmRounded){step, (float) (length * length), (float) (sqrt(dims) / 2 / KM_SHORT_ROW_STEPS)};
+	screen->short_row_scale =
+		dims <= KM_MOST_SHORT_ROW_DIMS && length >= 0x1p-20 ? screen->unit / step : 0;
 }
 
 static void
@@ -192,11 +202,14 @@ void
 km_centers_prepare(KmCenters *centers)
 {
 	KmScreen *screen = centers->screen;
+	double *middle = screen->origin + centers->dims;
+	double typical_cost;
 
 	if (centers->k == 0)
 		return;
 	screen->n_slots = KM_ROUND_UP(centers->k, KM_TILE);
-	choose_frame(centers);
+	typical_cost = find_middle(centers, middle);
+	choose_frame(centers, middle, typical_cost);
 	if (screen->exact_columns != NULL || screen->columns != NULL)
 		fill_columns(centers);
 	if (!screen->is_tiled)
@@ -209,6 +222,7 @@ km_centers_prepare(KmCenters *centers)
 		screen->arrangement = km_new_serial();
 	}
 	km_rounding_kernels()->prepare(centers);
+	choose_short_row(screen, centers->dims, typical_cost);
 }
 
 void
@@ -300,6 +314,17 @@ assign_by_tiles(const KmCenters *centers, const double *points, int n_rows, void
 		km_tile_kernels()->assign(centers, &rows, scratch.contests, NULL, nearest);
 }
 
+/* The quick ways for one row.  Returns -1 if they have no answer. */
+static inline int32_t
+clear_winner(const KmCenters *centers, const double *point)
+{
+	if (!centers->screen->is_tiled)
+		return km_strip_kernels()->clear_winner(centers, point);
+	if (centers->screen->short_row_scale > 0)
+		return km_tile_kernels()->clear_winner_of_short(centers, point);
+	return -1;
+}
+
 static bool
 screen_pays(const KmCenters *centers, int n_rows)
 {
@@ -309,12 +334,14 @@ screen_pays(const KmCenters *centers, int n_rows)
 		   (centers->screen->is_tiled && centers->k * centers->dims > MOST_PLAIN_CELLS);
 }
 
-static int32_t
-nearest_by_columns(const KmCenters *centers, const double *point)
+int32_t
+km_nearest(const KmCenters *centers, const double *point, void *scratch)
 {
-	int32_t winner = km_strip_kernels()->clear_winner(centers, point);
+	int32_t nearest = km_can_screen(centers) ? clear_winner(centers, point) : -1;
 
-	return winner >= 0 ? winner : km_exact_kernels()->nearest(centers, point);
+	if (nearest < 0)
+		km_assign(centers, point, 1, scratch, &nearest, NULL);
+	return nearest;
 }
 
 void
@@ -325,8 +352,6 @@ km_assign(const KmCenters *centers, const double *points, int n_rows, void *scra
 
 	if (centers->k == 1)
 		memset(nearest, 0, sizeof(int32_t) * n_rows);
-	else if (n_rows == 1 && km_can_screen(centers) && centers->screen->columns != NULL)
-		*nearest = nearest_by_columns(centers, points);
 	else if (!screen_pays(centers, n_rows))
 		for (int row = 0; row < n_rows; row++)
 			nearest[row] = km_exact_kernels()->nearest(centers, points + row * dims);

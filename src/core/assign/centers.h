@@ -72,5 +72,7 @@ extern size_t km_assign_scratch_size(const KmCenters *centers, int max_rows);
  */
 extern void km_assign(const KmCenters *centers, const double *points, int n_rows, void *scratch,
 					  int32_t *nearest, double *cost);
+/* The same answer for one point, sooner. */
+extern int32_t km_nearest(const KmCenters *centers, const double *point, void *scratch);
 
 #endif

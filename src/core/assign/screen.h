@@ -16,6 +16,8 @@
 #define KM_MOST_STRIP_DIMS 32
 #define KM_TILE 16
 #define KM_MOST_GROUPS 64
+#define KM_MOST_SHORT_ROW_DIMS 64
+#define KM_SHORT_ROW_STEPS 32000.0
 
 /* Factors that keep a bound true whichever way float32 rounded it. */
 #define KM_ROUNDED_UP (1 + 0x1p-21F)
@@ -45,7 +47,7 @@ typedef struct KmScreen
 
 	double *exact_columns; /* dims x n_slots, up to KM_SHORT_DIMS; or NULL */
 
-	/* Few dimensions, and lone rows of a small model: float32, dims x n_slots; or NULL. */
+	/* Few dimensions: float32, dims x n_slots. */
 	float *columns;
 
 	/* Many: int16.  A tile holds, for each pair of dimensions, that pair of its 16 centres. */
@@ -60,6 +62,10 @@ typedef struct KmScreen
 	float *square_norms;
 	float relative_error; /* the largest */
 	float *staging;
+
+	/* What stands for any lone, short row, and the steps in a point's unit; 0 if there is none. */
+	KmRounded short_row;
+	double short_row_scale;
 } KmScreen;
 
 /*
@@ -131,6 +137,8 @@ typedef struct KmTileKernels
 				   const KmBounds *bounds, int32_t *nearest);
 	/* For row 0 alone: its nearest centre, or -1 if that is a close call. */
 	int32_t (*clear_winner)(const KmCenters *centers, const KmRoundedRows *rows);
+	/* The same, with a short_row_scale.  Also -1 for a point far from the centres. */
+	int32_t (*clear_winner_of_short)(const KmCenters *centers, const double *point);
 } KmTileKernels;
 
 typedef struct KmBoundKernels

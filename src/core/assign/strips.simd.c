@@ -294,20 +294,33 @@ ALWAYS_INLINE void race_columns(const KmScreen *screen, const float *row, int fi
 	}
 }
 
+ALWAYS_INLINE float
+square_norm_of(const float *row, int dims)
+{
+	Floats squares = {0};
+	float rest = 0;
+	int i = 0;
+
+	for (; i + FLOAT_LANES <= dims; i += FLOAT_LANES)
+		squares += *(const Floats *) (row + i) * *(const Floats *) (row + i);
+	for (; i < dims; i++)
+		rest += row[i] * row[i];
+	return dims < FLOAT_LANES ? rest : rest + floats_total(squares);
+}
+
 /* Across centres, as there is only one row, and with no branch to mispredict until the end. */
 ALWAYS_INLINE void
 find_clear_winner(const KmScreen *screen, const double *point, int32_t *winner, int dims)
 {
 	float row[KM_MOST_STRIP_DIMS];
-	float square_norm = 0;
+	float square_norm;
 	KmLeaders leaders = no_leaders();
 	int first = 0;
 	float least;
 
 	for (int i = 0; i < dims; i++)
 		row[i] = (float) ((point[i] - screen->origin[i]) * screen->unit);
-	for (int i = 0; i < dims; i++)
-		square_norm += row[i] * row[i];
+	square_norm = square_norm_of(row, dims);
 	*winner = -1;
 	if (square_norm > LARGEST_COORDINATE * LARGEST_COORDINATE)
 		return;

@@ -21,6 +21,9 @@
 #define PREFETCH_DISTANCE 2
 #define UNKNOWN (-1)
 
+/* Two int16 cells. */
+typedef int32_t Pair __attribute__((may_alias));
+
 /* One row's search for its nearest centre. */
 typedef struct Contest
 {
@@ -33,7 +36,7 @@ typedef struct Contest
 	double cost; /* or UNKNOWN, until it is needed */
 	int32_t row;
 	uint64_t groups; /* that it must try */
-	const int32_t *pairs;
+	const Pair *pairs;
 	float *lower; /* the row's bounds, or NULL */
 } Contest;
 
@@ -226,7 +229,7 @@ try_tile(const Round *round, Contest *contests, const int32_t *entrants, int til
 {
 	const Ints *centers =
 		(const Ints *) (round->screen->tiles + (size_t) tile * round->n_pairs * KM_TILE);
-	const int32_t *pairs[TOGETHER];
+	const Pair *pairs[TOGETHER];
 	Ints dots[TOGETHER][TILE_VECTORS];
 
 	UNROLL for (int row = 0; row < n_rows; row++)
@@ -359,7 +362,7 @@ begin_contest(const Round *round, Contest *contest, int row, const KmBounds *bou
 		.high = INFINITY,
 		.cost = UNKNOWN,
 		.row = row,
-		.pairs = (const int32_t *) (round->rows->cells + row * round->stride),
+		.pairs = (const Pair *) (round->rows->cells + row * round->stride),
 		.lower = bounds != NULL ? bounds->lower + (size_t) row * bounds->stride : NULL};
 	if (rounded->square_norm > KM_MOST_SQUARE_NORM)
 	{
@@ -460,8 +463,8 @@ race_tiles(const Round *round, const Contest *contest, int tile, int n_tiles, Km
 }
 
 /* A lone row has no others to hide its wrong branches behind, so this has none until the end. */
-static int32_t
-clear_winner(const KmCenters *centers, const KmRoundedRows *rows)
+ALWAYS_INLINE int32_t
+race(const KmCenters *centers, const KmRoundedRows *rows)
 {
 	const KmScreen *screen = centers->screen;
 	Round round = {.centers = centers,
@@ -489,4 +492,50 @@ clear_winner(const KmCenters *centers, const KmRoundedRows *rows)
 	return screen->center_at[slot];
 }
 
-const KmTileKernels KM_SIMD_NAME(km_tile_kernels) = {scratch_size, assign, clear_winner};
+static int32_t
+clear_winner(const KmCenters *centers, const KmRoundedRows *rows)
+{
+	return race(centers, rows);
+}
+
+/*
+ * Finding a short row's own step takes as long as the race.  So any row within a fixed length gets
+ * the step, norm and error of one that has that length.  The wrong norm adds alike to every cost.
+ */
+static int32_t
+clear_winner_of_short(const KmCenters *centers, const double *restrict point)
+{
+	const KmScreen *screen = centers->screen;
+	const double *restrict origin = screen->origin;
+	double scale = screen->short_row_scale;
+	int dims = centers->dims;
+	_Alignas(64) int16_t cells[KM_MOST_SHORT_ROW_DIMS + 2];
+	KmRoundedRows rows = {.n_picks = 1, .rounded = &screen->short_row, .cells = cells};
+	Doubles squares = {0};
+	double square_steps = 0;
+	int i = 0;
+
+	for (; i + DOUBLE_LANES <= dims; i += DOUBLE_LANES)
+	{
+		Doubles steps = (*(const Doubles *) (point + i) - *(const Doubles *) (origin + i)) * scale;
+
+		squares = doubles_multiply_add(steps, steps, squares);
+		store_rounded(cells + i, steps);
+	}
+	for (; i < dims; i++)
+	{
+		double steps = (point[i] - origin[i]) * scale;
+
+		square_steps += steps * steps;
+		cells[i] = rounded_to_short(steps);
+	}
+	cells[dims] = 0;
+	for (int lane = 0; lane < DOUBLE_LANES; lane++)
+		square_steps += squares[lane];
+	if (!(square_steps <= KM_SHORT_ROW_STEPS * KM_SHORT_ROW_STEPS))
+		return UNKNOWN;
+	return race(centers, &rows);
+}
+
+const KmTileKernels KM_SIMD_NAME(km_tile_kernels) = {scratch_size, assign, clear_winner,
+													 clear_winner_of_short};

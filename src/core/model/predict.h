@@ -59,9 +59,7 @@ km_predict(KmPredictor *predictor, const double *point)
 {
 	int32_t index = predictor->tries_sketches ? km_predict_by_sketch(predictor, point) : -1;
 
-	if (index < 0)
-		km_assign(predictor->centers, point, 1, predictor->assign_scratch, &index, NULL);
-	return index;
+	return index >= 0 ? index : km_nearest(predictor->centers, point, predictor->assign_scratch);
 }
 
 /* Below, "index" is what km_predict gave for the point. */

@@ -280,6 +280,30 @@ mask_bits(Ints mask)
 #endif
 }
 
+/* The nearest integer, or anything if that does not fit. */
+ALWAYS_INLINE int16_t
+rounded_to_short(double value)
+{
+	int64_t bits;
+
+	value += 0x1.8p52; /* leaves it in the low bits */
+	__builtin_memcpy(&bits, &value, sizeof(bits));
+	return (int16_t) bits;
+}
+
+ALWAYS_INLINE void
+store_rounded(int16_t *shorts, Doubles values)
+{
+#if VECTOR_BYTES == 32
+	__m128i ints = _mm256_cvtpd_epi32(values);
+
+	_mm_storeu_si64(shorts, _mm_packs_epi32(ints, ints));
+#else
+	for (int i = 0; i < DOUBLE_LANES; i++)
+		shorts[i] = rounded_to_short(values[i]);
+#endif
+}
+
 /* Each lane holds two int16 values.  Returns the sum of their two products. */
 ALWAYS_INLINE Ints
 pairs_dot(Ints a, Ints b)

@@ -11,6 +11,9 @@
 
 #include "pg/input/decoder_state.h"
 
+/* So many values repay a call to check them all at once. */
+#define LONG_RUN 12
+
 static DecoderState *
 create_state(void)
 {
@@ -77,6 +80,7 @@ bind_fields(DecoderState *state, const Column *columns, int n_columns)
 	const KmLayout *layout = &state->public.layout;
 	MemoryContext caller = MemoryContextSwitchTo(state->context);
 	bool are_plain = true;
+	bool are_adjacent = true;
 
 	if (state->fields != NULL)
 	{
@@ -95,6 +99,7 @@ bind_fields(DecoderState *state, const Column *columns, int n_columns)
 			refuse_type(&columns[i], i, n_columns);
 		field->type.checks_srid = state->plan != NULL;
 		are_plain &= form_is_plain(field->type.form);
+		are_adjacent &= field->index == columns[0].index + i;
 		state->cell_form =
 			i == 0 || state->cell_form == field->type.form ? field->type.form : FORM_UNSUPPORTED;
 	}
@@ -107,6 +112,8 @@ bind_fields(DecoderState *state, const Column *columns, int n_columns)
 							 !km_layout_has_categories(layout);
 	state->has_plain_cells =
 		are_plain && n_columns == layout->width && !km_layout_has_categories(layout);
+	state->has_long_run = state->has_plain_cells && are_adjacent && n_columns >= LONG_RUN &&
+						  state->cell_form <= FORM_FLOAT4;
 }
 
 void

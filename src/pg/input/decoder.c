@@ -183,6 +183,18 @@ decoder_read(Decoder *decoder, const Datum *values, const bool *nulls)
 	return read_point(state, values[state->point_index], nulls[state->point_index]);
 }
 
+/* Returns false for a row with anything unusual in it. */
+static bool
+read_long_run(DecoderState *state, const NullableDatum *arguments)
+{
+	const NullableDatum *run = arguments + state->fields[0].index;
+	bool is_whole = state->cell_form == FORM_FLOAT4
+						? copy_arguments(run, state->n_fields, FORM_FLOAT4, state->row)
+						: copy_arguments(run, state->n_fields, FORM_FLOAT8, state->row);
+
+	return is_whole && km_number_kernels()->are_in_range(state->row, state->n_fields);
+}
+
 const double *
 decoder_read_call(Decoder *decoder, FunctionCallInfo fcinfo)
 {
@@ -191,6 +203,8 @@ decoder_read_call(Decoder *decoder, FunctionCallInfo fcinfo)
 	if (state->input != INPUT_FIELDS)
 		return read_point(state, PG_GETARG_DATUM(state->point_index),
 						  PG_ARGISNULL(state->point_index));
+	if (state->has_long_run && read_long_run(state, fcinfo->args))
+		return accept_plain_row(state, 0);
 	if (state->has_plain_cells)
 		return read_plain_cells(state, IN_ARGUMENTS, (FieldSource){.arguments = fcinfo->args});
 	for (int i = 0; i < state->n_fields; i++)

@@ -71,6 +71,7 @@ typedef struct DecoderState
 	int point_index;      /* of the one value, unless the input is fields */
 	bool is_row_literal;  /* the point is written as ROW(...) */
 	bool has_plain_cells; /* each field is a plain number, and one cell of the row */
+	bool has_long_run;    /* and they are many floats of one type, side by side */
 	bool has_float_array; /* the only field is a real[] or float8[], and none is a category */
 	ValueForm cell_form;  /* that of every field; FORM_UNSUPPORTED if they differ */
 	int n_fields;

@@ -68,6 +68,20 @@ write_plain_cells(const DecoderState *state, FieldPlace place, FieldSource sourc
 	return total;
 }
 
+/* For many arguments of one type, side by side.  The caller checks the range. */
+static pg_attribute_always_inline bool
+copy_arguments(const NullableDatum *arguments, int count, ValueForm form, double *row)
+{
+	bool has_nulls = false;
+
+	_Pragma("GCC unroll 4") for (int i = 0; i < count; i++)
+	{
+		has_nulls |= arguments[i].isnull;
+		row[i] = plain_number(form, arguments[i].value);
+	}
+	return !has_nulls;
+}
+
 static inline const double *
 accept_plain_row(DecoderState *state, double total)
 {
