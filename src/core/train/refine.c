@@ -6,6 +6,9 @@
 #include "core/linear/matrix.h"
 #include "core/train/training.h"
 
+/* Clusters that explain less than this share of what they leave are faint. */
+#define FAINT_SHARE 0.33
+
 /* Farthest rows are looked for before the centres move, while the last pass's bounds still hold. */
 static int
 find_homes(KmData *data, const KmCenters *centers, int n_wanted, double **homes)
@@ -116,6 +119,13 @@ explained_cost(const KmCenters *centers, const KmStats *stats, double *mean)
 	return cost;
 }
 
+/* Where clusters explain little, their centres creep for long, by gains that each look small. */
+static double
+cost_at_stake(double cost, double explained)
+{
+	return explained >= cost ? cost : explained * KM_MIN(explained / cost / FAINT_SHARE, 1);
+}
+
 /* A mean can lie deep inside the sphere, so it is brought to the surface before going past it. */
 static void
 overshoot_on_sphere(double *mean, const double *before, double length, int dims)
@@ -193,7 +203,7 @@ km_refine(KmData *data, KmRefinement *refinement, KmCenters *centers, KmStats *s
 		cost = km_stats_total_cost(stats);
 		if (refinement->is_thorough && refinement->iterations == 0 && centers->k > 1)
 			explained = explained_cost(centers, stats, before);
-		enough = refinement->tol * KM_MIN(cost, explained);
+		enough = refinement->tol * cost_at_stake(cost, explained);
 		n_empty = count_empty(stats->weight, centers->k);
 		n_homes = find_homes(data, centers, n_empty + k - centers->k, &homes);
 
