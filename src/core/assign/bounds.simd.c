@@ -4,7 +4,6 @@
 #include "core/assign/screen.h"
 #include "core/simd/vector.h"
 
-typedef float Four __attribute__((vector_size(16), aligned(1), may_alias));
 typedef int64_t FourMasks __attribute__((vector_size(16)));
 
 /* Here and below, "picks" first gets a flag for each row. */
@@ -27,13 +26,13 @@ loosen_groups(KmBounds bounds, int n_rows, const int32_t *labels, const float *d
 {
 	for (int row = 0; row < n_rows; row++)
 	{
-		Four *lower = (Four *) (bounds.lower + (size_t) row * bounds.stride);
+		FourFloats *lower = (FourFloats *) (bounds.lower + (size_t) row * bounds.stride);
 		float upper = (bounds.upper[row] + drift[labels[row]]) * KM_ROUNDED_UP;
 		FourMasks open = {0};
 
 		for (int i = 0; i < bounds.stride / 4; i++)
 		{
-			lower[i] = (lower[i] - ((const Four *) group_drift)[i]) * KM_ROUNDED_DOWN;
+			lower[i] = (lower[i] - ((const FourFloats *) group_drift)[i]) * KM_ROUNDED_DOWN;
 			open |= (FourMasks) (lower[i] <= upper);
 		}
 		bounds.upper[row] = upper;

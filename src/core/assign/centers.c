@@ -16,10 +16,12 @@
 #define SHORT_ROW_REACH 4
 #define ORIGIN_CENTERS 32
 
-static bool
-prefers_tiles(int k, int dims)
+static KmScreenKind
+choose_screen(int k, int dims)
 {
-	return dims > KM_MOST_STRIP_DIMS || (dims > 4 && k * (2 * dims + 5) > 2400);
+	if (dims > KM_MOST_STRIP_DIMS)
+		return k <= (dims <= 256 ? 8 : 4) ? KM_SCREEN_NONE : KM_SCREEN_TILES;
+	return dims > 4 && k * (2 * dims + 5) > 2400 ? KM_SCREEN_TILES : KM_SCREEN_STRIPS;
 }
 
 static KmCenters *
@@ -29,12 +31,12 @@ carve_centers(KmCarver *carver, int capacity, int dims)
 	KmCenters *centers = KM_CARVE(carver, KmCenters, 1);
 	KmScreen *place = KM_CARVE(carver, KmScreen, 1);
 	double *points = KM_CARVE(carver, double, (size_t) capacity *dims);
-	KmScreen screen = {.is_tiled = prefers_tiles(capacity, dims)};
+	KmScreen screen = {.kind = choose_screen(capacity, dims)};
 
 	screen.origin = KM_CARVE(carver, double, 2 * dims); /* and a candidate for it */
 	if (dims <= KM_SHORT_DIMS)
 		screen.exact_columns = KM_CARVE(carver, double, n_slots *dims);
-	if (screen.is_tiled)
+	if (km_is_tiled(&screen))
 	{
 		screen.center_at = KM_CARVE(carver, int32_t, n_slots);
 		screen.slot_of = KM_CARVE(carver, int32_t, n_slots);
@@ -45,7 +47,7 @@ carve_centers(KmCarver *carver, int capacity, int dims)
 		screen.rounded = KM_CARVE(carver, KmRounded, n_slots);
 		screen.staging = km_carve(carver, km_staging_size(dims));
 	}
-	else
+	if (screen.kind == KM_SCREEN_STRIPS)
 		screen.columns = KM_CARVE(carver, float, n_slots *dims);
 	if (carver->base != NULL)
 	{
@@ -126,7 +128,7 @@ find_middle(const KmCenters *centers, double *origin)
 
 		origin[i] = KM_CLAMP(c, KM_MIN(a, b), KM_MAX(a, b));
 	}
-	if (!centers->screen->is_tiled)
+	if (!km_is_tiled(centers->screen))
 		return 0;
 	for (int j = 0; j < count; j++)
 		costs[j] = ranked[j] =
@@ -150,7 +152,7 @@ static void
 choose_frame(const KmCenters *centers, const double *middle, double typical_cost)
 {
 	KmScreen *screen = centers->screen;
-	bool moves = screen->unit == 0 || !screen->is_tiled ||
+	bool moves = screen->unit == 0 || !km_is_tiled(screen) ||
 				 km_cost(KM_NORM_SQUARED, middle, screen->origin, centers->dims) > typical_cost / 2;
 	double largest;
 	int exponent;
@@ -159,7 +161,7 @@ choose_frame(const KmCenters *centers, const double *middle, double typical_cost
 		memcpy(screen->origin, middle, sizeof(double) * centers->dims);
 	largest = km_exact_kernels()->largest_difference(centers->points, centers->k, screen->origin,
 													 centers->dims);
-	if (!(moves && screen->is_tiled) && largest * screen->unit >= 0x1p24 &&
+	if (!(moves && km_is_tiled(screen)) && largest * screen->unit >= 0x1p24 &&
 		largest * screen->unit < 0x1p40)
 		return;
 	(void) frexp(largest, &exponent);
@@ -180,22 +182,26 @@ choose_short_row(KmScreen *screen, int dims, double typical_cost)
 		dims <= KM_MOST_SHORT_ROW_DIMS && length >= 0x1p-20 ? screen->unit / step : 0;
 }
 
+/* Padding lies at infinity.  It stays as it is while k does. */
 static void
 fill_columns(const KmCenters *centers)
 {
 	KmScreen *screen = centers->screen;
+	size_t n_slots = screen->n_slots;
+	int n_filled = screen->n_padded_after == centers->k ? centers->k : screen->n_slots;
 
 	for (int i = 0; i < centers->dims; i++)
-		for (int j = 0; j < screen->n_slots; j++)
+		for (int j = 0; j < n_filled; j++)
 		{
 			double value = j < centers->k ? km_center(centers, j)[i] : INFINITY;
 
 			if (screen->exact_columns != NULL)
-				screen->exact_columns[i * screen->n_slots + j] = value;
+				screen->exact_columns[i * n_slots + j] = value;
 			if (screen->columns != NULL)
-				screen->columns[i * screen->n_slots + j] =
+				screen->columns[i * n_slots + j] =
 					(float) ((value - screen->origin[i]) * screen->unit);
 		}
+	screen->n_padded_after = centers->k;
 }
 
 void
@@ -212,7 +218,7 @@ km_centers_prepare(KmCenters *centers)
 	choose_frame(centers, middle, typical_cost);
 	if (screen->exact_columns != NULL || screen->columns != NULL)
 		fill_columns(centers);
-	if (!screen->is_tiled)
+	if (!km_is_tiled(screen))
 		return;
 	if (screen->n_ordered != centers->k)
 	{
@@ -283,7 +289,7 @@ km_assign_scratch_size(const KmCenters *centers, int max_rows)
 {
 	KmCarver carver = {0};
 
-	if (!centers->screen->is_tiled)
+	if (!km_is_tiled(centers->screen))
 		return 64 + (sizeof(int32_t) + sizeof(float)) * KM_ROUND_UP(centers->capacity, KM_TILE);
 	(void) carve_tile_scratch(&carver, centers->dims,
 							  KM_MIN(max_rows, km_block_rows(centers->dims)));
@@ -318,7 +324,7 @@ assign_by_tiles(const KmCenters *centers, const double *points, int n_rows, void
 static inline int32_t
 clear_winner(const KmCenters *centers, const double *point)
 {
-	if (!centers->screen->is_tiled)
+	if (centers->screen->kind == KM_SCREEN_STRIPS)
 		return km_strip_kernels()->clear_winner(centers, point);
 	if (centers->screen->short_row_scale > 0)
 		return km_tile_kernels()->clear_winner_of_short(centers, point);
@@ -330,8 +336,8 @@ screen_pays(const KmCenters *centers, int n_rows)
 {
 	if (!km_can_screen(centers))
 		return false;
-	return n_rows >= FEWEST_STRIP_ROWS ||
-		   (centers->screen->is_tiled && centers->k * centers->dims > MOST_PLAIN_CELLS);
+	return n_rows >= FEWEST_STRIP_ROWS || centers->screen->kind == KM_SCREEN_NONE ||
+		   (km_is_tiled(centers->screen) && centers->k * centers->dims > MOST_PLAIN_CELLS);
 }
 
 int32_t
@@ -355,8 +361,9 @@ km_assign(const KmCenters *centers, const double *points, int n_rows, void *scra
 	else if (!screen_pays(centers, n_rows))
 		for (int row = 0; row < n_rows; row++)
 			nearest[row] = km_exact_kernels()->nearest(centers, points + row * dims);
-	else if (!centers->screen->is_tiled)
-		km_strip_kernels()->assign(centers, points, n_rows, km_align(scratch), NULL, NULL, nearest);
+	else if (!km_is_tiled(centers->screen))
+		km_untiled_assigner(centers->screen)(centers, points, n_rows, km_align(scratch), NULL, NULL,
+											 nearest);
 	else
 		for (int row = 0, step = km_block_rows(centers->dims); row < n_rows; row += step)
 			assign_by_tiles(centers, points + row * dims, KM_MIN(step, n_rows - row),

@@ -1,6 +1,7 @@
 /*
  * The plain path: float64 costs to every centre.
  */
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -8,6 +9,8 @@
 
 /* Centres whose costs are held on the stack at a time. */
 #define STRETCH 256
+/* In narrow units.  It covers costs that underflow. */
+#define LEAST_DISTANCE 0x1p-50F
 
 static double
 cost(KmNorm norm, const double *a, const double *b, int dims)
@@ -179,5 +182,35 @@ nearest(const KmCenters *centers, const double *point)
 	return best;
 }
 
-const KmExactKernels KM_SIMD_NAME(km_exact_kernels) = {cost, all_costs, own_costs,
-													   largest_difference, nearest};
+static void
+assign(const KmCenters *centers, const double *points, int n_rows, void *scratch,
+	   const KmBounds *bounds, const int32_t *picks, int32_t *nearest)
+{
+	double unit = centers->screen->unit;
+
+	for (int row = 0; row < n_rows; row++, points += centers->dims)
+	{
+		/* Vectors, or compilers make branches of the minima. */
+		Doubles best = doubles_of(INFINITY);
+		Doubles second = best;
+		int32_t index = 0;
+
+		for (int j = 0; j < centers->k; j++)
+		{
+			double cost = exact_cost(KM_NORM_SQUARED, points, km_center(centers, j), centers->dims);
+
+			index += (j - index) * (cost < best[0]);
+			second = doubles_min(second, doubles_max(best, doubles_of(cost)));
+			best = doubles_min(best, doubles_of(cost));
+		}
+		nearest[row] = index;
+		if (bounds == NULL)
+			continue;
+		bounds->upper[picks[row]] = (float) (sqrt(best[0]) * unit) * KM_ROUNDED_UP + LEAST_DISTANCE;
+		bounds->lower[picks[row]] =
+			(float) KM_MIN(sqrt(second[0]) * unit, FLT_MAX) * KM_ROUNDED_DOWN;
+	}
+}
+
+const KmExactKernels KM_SIMD_NAME(km_exact_kernels) = {
+	cost, all_costs, own_costs, largest_difference, nearest, assign};

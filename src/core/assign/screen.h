@@ -35,16 +35,24 @@ typedef struct KmRounded
 	float relative_error; /* the norm of what rounding lost, over the point's */
 } KmRounded;
 
+typedef enum KmScreenKind
+{
+	KM_SCREEN_STRIPS,
+	KM_SCREEN_TILES,
+	KM_SCREEN_NONE /* so few centres that narrowing a long row costs more than it saves */
+} KmScreenKind;
+
 typedef struct KmScreen
 {
-	void *memory;  /* the one allocation that holds the centres and all of this */
-	bool is_tiled; /* which of the two screens below is kept */
-	int n_slots;   /* k, rounded up to whole tiles */
+	void *memory; /* the one allocation that holds the centres and all of this */
+	KmScreenKind kind;
+	int n_slots; /* k, rounded up to whole tiles */
 	double *origin;
 	double unit;
 	uint64_t frame;       /* changes with those two, which voids all rounded rows */
 	uint64_t arrangement; /* changes with them and with the order, which voids all bounds */
 
+	int n_padded_after;    /* the k for which the columns have their padding */
 	double *exact_columns; /* dims x n_slots, up to KM_SHORT_DIMS; or NULL */
 
 	/* Few dimensions: float32, dims x n_slots. */
@@ -81,6 +89,11 @@ typedef struct KmBounds
 	float *lower; /* readable for one tile's width past its end */
 } KmBounds;
 
+/* With bounds, of one group, it sets those of the rows that "picks" lists. */
+typedef void (*KmRowAssigner)(const KmCenters *centers, const double *points, int n_rows,
+							  void *scratch, const KmBounds *bounds, const int32_t *picks,
+							  int32_t *nearest);
+
 typedef struct KmExactKernels
 {
 	double (*cost)(KmNorm norm, const double *a, const double *b, int dims);
@@ -91,13 +104,12 @@ typedef struct KmExactKernels
 								 int dims);
 	/* The plain path: every centre in float64, with any norm and prices. */
 	int32_t (*nearest)(const KmCenters *centers, const double *point);
+	KmRowAssigner assign; /* for KM_SCREEN_NONE */
 } KmExactKernels;
 
 typedef struct KmStripKernels
 {
-	/* With bounds, of one group, it sets those of the rows that "picks" lists. */
-	void (*assign)(const KmCenters *centers, const double *points, int n_rows, void *scratch,
-				   const KmBounds *bounds, const int32_t *picks, int32_t *nearest);
+	KmRowAssigner assign;
 	/* For one row: its centre, or -1 if that is too close to call. */
 	int32_t (*clear_winner)(const KmCenters *centers, const double *point);
 } KmStripKernels;
@@ -167,6 +179,19 @@ static inline bool
 km_can_screen(const KmCenters *centers)
 {
 	return centers->norm == KM_NORM_SQUARED && centers->prices == NULL && centers->labels == NULL;
+}
+
+static inline bool
+km_is_tiled(const KmScreen *screen)
+{
+	return screen->kind == KM_SCREEN_TILES;
+}
+
+static inline KmRowAssigner
+km_untiled_assigner(const KmScreen *screen)
+{
+	return screen->kind == KM_SCREEN_STRIPS ? km_strip_kernels()->assign
+											: km_exact_kernels()->assign;
 }
 
 /* A number that no screen has had. */

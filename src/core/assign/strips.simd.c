@@ -10,6 +10,7 @@
  * those out gives the two margins below, with room to spare.
  */
 #include <math.h>
+#include <string.h>
 
 #include "core/assign/cost.h"
 #include "core/assign/leaders.h"
@@ -35,28 +36,60 @@ typedef struct Strip
 	float least_skipped;          /* the least cost of a centre that is no candidate */
 } Strip;
 
+/* Four rows of four dimensions.  Compilers find no good shuffles for a loop over a wider row. */
+ALWAYS_INLINE void
+load_square(float (*columns)[KM_STRIP], const KmScreen *screen, const double *points, int row,
+			int dimension, int dims)
+{
+	FourDoubles origin = *(const FourDoubles *) (screen->origin + dimension);
+	FourFloats rows[4];
+	FourFloats pairs[4];
+
+	UNROLL for (int r = 0; r < 4; r++)
+	{
+		FourDoubles point = *(const FourDoubles *) (points + (row + r) * dims + dimension);
+
+		rows[r] = __builtin_convertvector((point - origin) * screen->unit, FourFloats);
+	}
+	UNROLL for (int r = 0; r < 4; r += 2)
+	{
+		pairs[r] = SHUFFLE_FOUR(rows[r], rows[r + 1], 0, 4, 1, 5);
+		pairs[r + 1] = SHUFFLE_FOUR(rows[r], rows[r + 1], 2, 6, 3, 7);
+	}
+	UNROLL for (int half = 0; half < 2; half++)
+	{
+		float(*pair)[KM_STRIP] = columns + dimension + 2 * half;
+
+		*(FourFloats *) &pair[0][row] = SHUFFLE_FOUR(pairs[half], pairs[half + 2], 0, 1, 4, 5);
+		*(FourFloats *) &pair[1][row] = SHUFFLE_FOUR(pairs[half], pairs[half + 2], 2, 3, 6, 7);
+	}
+}
+
 /* A short strip repeats its last row. */
 ALWAYS_INLINE void
-load_strip(Strip *restrict strip, const KmScreen *screen, const double *restrict points, int n_rows,
-		   int dims)
+load_strip(Strip *restrict strip, const KmScreen *restrict screen, const double *restrict points,
+		   int n_rows, int dims)
 {
 	const double *restrict origin = screen->origin;
 	double unit = screen->unit;
 	float(*columns)[KM_STRIP] = (float(*)[KM_STRIP]) strip->columns;
-	float narrow[KM_STRIP * KM_MOST_STRIP_DIMS];
+	float narrow[KM_STRIP * 3];
 
-	/* Narrowing first halves the shuffling. */
-	for (int row = 0; row < n_rows; row++)
-		for (int i = 0; i < dims; i++)
-			narrow[row * dims + i] = (float) ((points[row * dims + i] - origin[i]) * unit);
-	if (dims <= 8)
+	if (dims >= 4 && n_rows >= 4)
+		for (int row = 0; row < n_rows; row += 4)
+			for (int i = 0; i < dims; i += 4)
+				load_square(columns, screen, points, KM_MIN(row, n_rows - 4), KM_MIN(i, dims - 4),
+							dims);
+	else
+	{
+		/* Narrowing first halves the shuffling. */
+		for (int row = 0; row < n_rows; row++)
+			for (int i = 0; i < dims; i++)
+				narrow[row * dims + i] = (float) ((points[row * dims + i] - origin[i]) * unit);
 		for (int row = 0; row < n_rows; row++)
 			for (int i = 0; i < dims; i++)
 				columns[i][row] = narrow[row * dims + i];
-	else
-		for (int i = 0; i < dims; i++)
-			for (int row = 0; row < n_rows; row++)
-				columns[i][row] = narrow[row * dims + i];
+	}
 	for (int i = 0; i < dims; i++)
 	{
 		for (int row = n_rows; row < KM_STRIP; row++)
@@ -244,7 +277,9 @@ assign_strips(const KmCenters *centers, const double *points, int n_rows, void *
 			for (int first = 0; first < n_candidates; first += INDEX_MASK + 1)
 				compare_candidates(&strip, v, screen, candidates, first,
 								   KM_MIN(n_candidates - first, INDEX_MASK + 1), dims);
-		for (int row = 0; row < count; row++)
+		if (!filters)
+			memcpy(nearest + start, strip.candidate, sizeof(int32_t) * count);
+		for (int row = 0; filters && row < count; row++)
 			/* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.ArraySubscript): k is at least 1. */
 			nearest[start + row] = candidates[((const int32_t *) strip.candidate)[row]];
 		are_close = close_calls(&strip, count, dims);

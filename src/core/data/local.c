@@ -38,7 +38,7 @@ static bool
 tracking_pays(const Local *local, const KmCenters *centers)
 {
 	return km_can_screen(centers) &&
-		   (centers->screen->is_tiled ||
+		   (centers->screen->kind != KM_SCREEN_STRIPS ||
 			(local->n_steady_passes >= FRESH_PASSES && local->data.n_rows >= FEWEST_TRACKED_ROWS));
 }
 

@@ -6,7 +6,6 @@
 #include "core/base/threads.h"
 
 /* Fixed widths, so that the sums have equal bits on every processor. */
-typedef double Four __attribute__((vector_size(32), aligned(1), may_alias));
 typedef double Two __attribute__((vector_size(16), aligned(1), may_alias));
 
 /* An entry's first values.  The cost is kept in parts, which spares adding them up for each row. */
@@ -73,30 +72,31 @@ ALWAYS_INLINE void
 add_row(double *entry, const double *point, const double *center, double weight, int dims)
 {
 	double *pull = entry + ENTRY_PULL;
-	Four costs[2] = {{0}};
+	FourDoubles costs[2] = {{0}};
 	int i = 0;
 
 	for (; i + 8 <= dims; i += 8)
 	{
 		UNROLL for (int half = 0; half < 2; half++)
 		{
-			Four difference =
-				((const Four *) (point + i))[half] - ((const Four *) (center + i))[half];
+			FourDoubles difference = ((const FourDoubles *) (point + i))[half] -
+									 ((const FourDoubles *) (center + i))[half];
 
-			((Four *) (pull + i))[half] += weight * difference;
+			((FourDoubles *) (pull + i))[half] += weight * difference;
 			costs[half] += weight * difference * difference;
 		}
 	}
 	if (i + 4 <= dims)
 	{
-		Four difference = *(const Four *) (point + i) - *(const Four *) (center + i);
+		FourDoubles difference =
+			*(const FourDoubles *) (point + i) - *(const FourDoubles *) (center + i);
 
-		*(Four *) (pull + i) += weight * difference;
+		*(FourDoubles *) (pull + i) += weight * difference;
 		costs[0] += weight * difference * difference;
 		i += 4;
 	}
 	if (dims >= 4)
-		*(Four *) (entry + ENTRY_COST) += costs[0] + costs[1];
+		*(FourDoubles *) (entry + ENTRY_COST) += costs[0] + costs[1];
 	if (i + 2 <= dims)
 	{
 		Two difference = *(const Two *) (point + i) - *(const Two *) (center + i);

@@ -102,7 +102,7 @@ km_tracker_create(const KmRows *rows, const KmCenters *centers)
 
 	tracker->rows = rows;
 	tracker->capacity = capacity;
-	tracker->is_tiled = centers->screen->is_tiled;
+	tracker->is_tiled = km_is_tiled(centers->screen);
 	tracker->bound_stride = tracker->is_tiled ? choose_bound_stride(rows, capacity) : 1;
 	tracker->page_size =
 		sizeof(float) * ((size_t) rows->batch_rows * (2 + tracker->bound_stride) + KM_TILE);
@@ -143,7 +143,7 @@ bool
 km_tracker_suits(const KmTracker *tracker, const KmCenters *centers)
 {
 	return km_can_screen(centers) && centers->k <= tracker->capacity &&
-		   centers->screen->is_tiled == tracker->is_tiled;
+		   km_is_tiled(centers->screen) == tracker->is_tiled;
 }
 
 /* Restates a cluster's sums about its new centre, and returns how far that moved, squared. */
@@ -306,15 +306,17 @@ pick_open_rows(const Task *task, const KmBounds *bounds)
 }
 
 static void
-assign_by_strips(Task *task, int n_picks, const KmBounds *bounds)
+assign_untiled(Task *task, int n_picks, const KmBounds *bounds)
 {
-	int step = KM_ROUND_UP(points_per_read(task->tracker), KM_STRIP);
+	int step = points_per_read(task->tracker);
 
+	if (task->tracker->centers->screen->kind == KM_SCREEN_STRIPS)
+		step = KM_ROUND_UP(step, KM_STRIP);
 	for (int done = 0; done < n_picks; done += step)
 	{
 		int count = KM_MIN(step, n_picks - done);
 
-		km_strip_kernels()->assign(
+		km_untiled_assigner(task->tracker->centers->screen)(
 			task->tracker->centers, read_points(task, task->picks + done, count), count,
 			task->contests, bounds, task->picks + done, task->nearest + done);
 	}
@@ -434,7 +436,7 @@ sweep_batch(void *context, int64_t index, void *memory, void *partial)
 	if (tracker->is_tiled)
 		assign_by_tiles(&task, n_picks, &bounds);
 	else
-		assign_by_strips(&task, n_picks, &bounds);
+		assign_untiled(&task, n_picks, &bounds);
 	tally_moves(&task, pick_moved_rows(&task, n_picks),
 				km_tally_kernels()->begin(partial, tracker->centers, 2 * batch_rows));
 	km_pages_write(tracker->pages, index, 0, tracker->page_size, task.labels);

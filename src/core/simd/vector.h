@@ -47,6 +47,18 @@ typedef double Doubles __attribute__((vector_size(VECTOR_BYTES), aligned(1), may
 typedef int32_t Ints __attribute__((vector_size(VECTOR_BYTES), aligned(1), may_alias));
 typedef int64_t Longs __attribute__((vector_size(VECTOR_BYTES), aligned(1), may_alias));
 
+/* The same width on every processor. */
+typedef float FourFloats __attribute__((vector_size(16), aligned(1), may_alias));
+typedef double FourDoubles __attribute__((vector_size(32), aligned(1), may_alias));
+
+/* Four of the eight lanes of two FourFloats. */
+#if defined(__clang__)
+#define SHUFFLE_FOUR(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+typedef int32_t FourLanes __attribute__((vector_size(16)));
+#define SHUFFLE_FOUR(a, b, ...) __builtin_shuffle(a, b, (FourLanes){__VA_ARGS__})
+#endif
+
 ALWAYS_INLINE Floats
 floats_of(float value)
 {
