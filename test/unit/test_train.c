@@ -273,6 +273,20 @@ hartigan_moves_a_row_that_lloyd_keeps(void)
 	CHECK(centers->points[0] == 0 && centers->points[1] == 5.5);
 }
 
+/* Scaled to unit length, these differ in the last bit of a small coordinate. */
+static void
+rows_of_one_direction_get_one_center(void)
+{
+	double points[] = {36, 1, 108, 3};
+	KmPlan plan = km_default_plan(2);
+	KmModel *model;
+
+	plan.metric = KM_METRIC_COSINE;
+	model = fit(test_env(AMPLE, 1), &plan, points, NULL, 2, 2);
+	CHECK(model->k == 1 && model->n_rows == 2);
+	CHECK_NEAR(model->centers[0] / model->centers[1], 36, 1e-12);
+}
+
 void
 run_tests(void)
 {
@@ -286,4 +300,5 @@ run_tests(void)
 	RUN(cosine_finds_faint_directions);
 	RUN(merging_takes_the_cheapest_pair);
 	RUN(hartigan_moves_a_row_that_lloyd_keeps);
+	RUN(rows_of_one_direction_get_one_center);
 }

@@ -239,7 +239,7 @@ add_best_candidate(Seeder *seeder, int first, int count, KmCenters *centers)
 	{
 		double potential;
 
-		if (seeder->least[seeder->positions[c]] <= negligible)
+		if (centers->k > 0 && seeder->least[seeder->positions[c]] <= negligible)
 			continue;
 		potential = km_seeding_kernels()->potential(
 			seeder->weights, seeder->least, seeder->costs + c * seeder->n_padded, seeder->n_padded);
