@@ -322,6 +322,31 @@ update_refuses_centers_that_are_not_means(void)
 	CHECK_FAILS(km_check_updatable(env, model, &(KmPlan){0}), KM_ERROR_UNSUPPORTED);
 }
 
+/* Only the first rows have weight.  It fades to below 1e-290, or else to zero. */
+static void
+centers_survive_weights_that_fade_away(void)
+{
+	for (int n_rows = 1030; n_rows <= 1530; n_rows += 500)
+	{
+		KmEnv *env = test_env(AMPLE, 1);
+		KmPlan plan = minibatch_plan(2);
+		KmTraining training = training_on(env, &plan, (double[]){0}, 1, 1);
+		double *points = KM_NEW_ZERO(env, double, n_rows);
+		double *weights = KM_NEW_ZERO(env, double, n_rows);
+
+		for (int row = 0; row < 20; row++)
+		{
+			points[row] = 100 * (row % 2) + 0.01 * row;
+			weights[row] = 1;
+		}
+		plan.half_life_time_size = 1;
+		training.data = km_local_data(km_rows_of(env, points, weights, n_rows, 1));
+		km_train_minibatch(&training);
+		CHECK(training.centers->k == 2);
+		CHECK(has_center_near(training.centers, 0, 1) && has_center_near(training.centers, 100, 1));
+	}
+}
+
 void
 run_tests(void)
 {
@@ -337,4 +362,5 @@ run_tests(void)
 	RUN(update_summarizes_old_and_new_rows);
 	RUN(reach_survives_small_updates_and_outliers);
 	RUN(update_refuses_centers_that_are_not_means);
+	RUN(centers_survive_weights_that_fade_away);
 }

@@ -278,10 +278,22 @@ drop_unused_centers(KmCenters *centers, double *weights)
 				sizeof(double) * centers->dims);
 		weights[n_kept++] = weights[index];
 	}
-	/* A short half-life can leave no weight at all. */
-	if (n_kept > 0)
-		centers->k = n_kept;
+	centers->k = n_kept;
 	km_centers_prepare(centers);
+}
+
+/* A half-life can leave weights too small to count, or none.  Only their ratios matter. */
+static void
+rescale_weights(double *weights, int count)
+{
+	double heaviest = 0;
+	int exponent;
+
+	for (int index = 0; index < count; index++)
+		heaviest = KM_MAX(heaviest, weights[index]);
+	(void) frexp(heaviest, &exponent);
+	for (int index = 0; index < count; index++)
+		weights[index] = heaviest > 0 ? ldexp(weights[index], -exponent) : 1;
 }
 
 void
@@ -300,6 +312,7 @@ km_train_minibatch(KmTraining *training)
 	centers = training->centers;
 	weights = KM_NEW_ZERO(training->env, double, centers->k);
 	km_minibatch_steps(training, spherical, weights);
+	rescale_weights(weights, centers->k);
 	drop_unused_centers(centers, weights);
 	if (centers->k > plan->k)
 		km_reduce(centers, weights, plan->k, spherical, &training->random);
