@@ -89,7 +89,7 @@ def aggregates(bench: Bench) -> Iterator[Result]:
     """fit_agg: on one group within 2x of train's time, and on small groups 10x a scikit-learn
     loop."""
     for dataset in bench.select(REFERENCE):
-        train = replace(bench.train(dataset), who="train")
+        train = bench.train(dataset, "train")
         yield within(dataset.name, aggregate(bench, dataset), train, 2)
     if bench.wants(GROUPS.name):
         yield many_groups(bench)

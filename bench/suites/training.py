@@ -71,7 +71,9 @@ def tenfold_rows(bench: Bench) -> Iterator[Result]:
     """Ten times the rows: at most 11x the time, and private memory within maintenance_work_mem
     plus 32 MB."""
     if bench.wants(SEGMENTS.name):
-        tenth = replace(bench.train(SEGMENTS), who="a tenth of the rows")
+        # One run may use up the budget, and must then find the table in the cache.
+        bench.value(*bench.train_call(SEGMENTS_TENFOLD))
+        tenth = bench.train(SEGMENTS, "a tenth of the rows")
         yield within("time", bench.train(SEGMENTS_TENFOLD), tenth, 11)
         setting = "SELECT pg_size_bytes(current_setting('maintenance_work_mem')) / 2 ^ 20"
         limit = bench.value(setting) + 32
