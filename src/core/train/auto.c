@@ -12,7 +12,8 @@
 /* The search mends a rough seeding more cheaply than a careful one is made. */
 #define SEEDING_ROWS_PER_CENTER 16
 #define SEEDING_TRIALS 3
-#define POLISHING_ROWS_PER_CENTER 8192
+/* With so many, the first pass over all rows is also the last. */
+#define POLISHING_ROWS_PER_CENTER 32768
 #define POLISHING_PASSES 30
 
 /*
