@@ -62,7 +62,7 @@ move_row(const Partition *partition, int row)
 {
 	KmCenters *centers = partition->centers;
 	const double *weights = partition->weights;
-	const double *costs = partition->costs;
+	double *costs = partition->costs;
 	double weight = partition->row_weights[row];
 	int from = partition->labels[row];
 	int to = from;
@@ -71,10 +71,11 @@ move_row(const Partition *partition, int row)
 	/* Taking out nearly all of a cluster's weight would leave a mean with no digits. */
 	if (weight == 0 || partition->sizes[from] == 1 || weights[from] - weight < 1e-6 * weight)
 		return false;
-	km_costs(centers, partition->points + (size_t) row * centers->dims, partition->costs);
+	km_costs(centers, partition->points + (size_t) row * centers->dims, costs);
 	least = costs[from] * weights[from] / (weights[from] - weight) * (1 - 1e-9);
+	costs[from] = INFINITY;
 	for (int j = 0; j < centers->k; j++)
-		if (costs[j] * weights[j] < least * (weights[j] + weight) && j != from)
+		if (costs[j] * weights[j] < least * (weights[j] + weight))
 		{
 			least = costs[j] * weights[j] / (weights[j] + weight);
 			to = j;
