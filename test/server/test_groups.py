@@ -258,3 +258,43 @@ def test_cluster_keeps_labels_in_temp_tablespaces_until_the_query_ends(conn, end
         left = conn.execute(sizes).fetchall()
         conn.execute("DROP TABLESPACE scratch")
     assert (left, notices) == ([], [])
+
+
+@pytest.mark.parametrize(
+    ("point", "rest"),
+    [
+        ("ARRAY[income, rate]", ""),
+        ("ARRAY[income::real, nullif(blob, id % 50)]", ", '{}', nullif(id % 5, 3)"),
+        ("ARRAY[blob, nullif(id % 7, 0)]", """, '{"missing": "impute"}'"""),
+        ("ARRAY[blob, id % 2]::float8[]", """, '{"metric": "cosine"}'"""),
+        ("ARRAY[blob, (SELECT id % 3)]", ""),
+    ],
+)
+def test_an_array_that_is_never_built_gives_the_same_model(serial, point, rest):
+    """A second aggregate keeps fit_agg from fetching its own rows."""
+    call = f"kmeans.fit_agg({point}, 3{rest})::text"
+    fetched = value(serial, f"SELECT {call} FROM sorted")
+    assert fetched == value(serial, f"SELECT {call}, count(*) FROM sorted")
+
+
+def test_fetching_rows_counts_each_once_in_every_rescan(any_plan):
+    size = (
+        "SELECT sum(size) FROM kmeans.centers((SELECT kmeans.fit_agg(ARRAY[income, rate], 2) {}))"
+    )
+    assert value(any_plan, size.format("FROM sorted")) == N_ROWS
+    limits = [300, 255, 256, 257, 1000]
+    rescans = f"SELECT array_agg(({size.format('FROM sorted WHERE id <= n')})) FROM unnest(%s) n"
+    assert value(any_plan, rescans, limits) == limits
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error"),
+    [
+        ("ARRAY[income, rate], 2 + (id > 5000)::int", psycopg.errors.InvalidParameterValue),
+        ("ARRAY[income, rate], 2, '{}', 5000 - id", psycopg.errors.InvalidParameterValue),
+        ("ARRAY[income, (id / 5000) * 1e200], 2", psycopg.errors.NumericValueOutOfRange),
+    ],
+)
+def test_fetched_rows_are_checked_like_any(serial, arguments, error):
+    with pytest.raises(error):
+        serial.execute(f"SELECT kmeans.fit_agg({arguments}) FROM sorted")

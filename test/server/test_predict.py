@@ -1,6 +1,7 @@
 """Prediction against brute force, with bound parameters, and over many rows."""
 
 import numpy as np
+import psycopg
 import pytest
 from psycopg.types.json import Jsonb
 
@@ -138,3 +139,23 @@ def test_memory_stays_flat(shared, expression, n_rows):
             FROM (SELECT generate_series(1, {n_rows}) AS i) t
             WHERE CASE WHEN {expression} > 0 THEN i IN (1000, {n_rows}) END""").fetchall()
     assert late - early < 500_000
+
+
+@pytest.mark.parametrize("kind", ["real", "float8"])
+def test_many_arguments_are_read_like_an_array(conn, kind):
+    random = np.random.default_rng(3)
+    save_centers(conn, random.normal(size=(70, 21)))
+    load_points(conn, random.normal(size=(300, 21)))
+    conn.execute(
+        "UPDATE points SET v[id + 1] = CASE WHEN id % 2 = 0 THEN 'NaN'::float8 END WHERE id < 21"
+    )
+    arguments = ", ".join(f"v[{i + 1}]::{kind}" for i in range(21))
+    spread = f"SELECT kmeans.distance('m', {arguments}) FROM points ORDER BY id"
+    whole = f"SELECT kmeans.distance('m', v::{kind}[]) FROM points ORDER BY id"
+    distances = conn.execute(spread).fetchall()
+    assert distances == conn.execute(whole).fetchall()
+    assert distances.count((None,)) == 21
+
+    conn.execute("UPDATE points SET v[21] = 'Infinity' WHERE id = 299")
+    with pytest.raises(psycopg.errors.NumericValueOutOfRange):
+        conn.execute(spread)

@@ -97,8 +97,8 @@ check_pass(KmData *data, const KmCenters *centers, const double *points, const d
 static void
 passes_match_a_plain_loop(void)
 {
-	static const int shapes[][2] = {{2, 50},  {7, 5},  {9, 150}, {40, 3},
-									{70, 90}, {1, 30}, {101, 11}};
+	static const int shapes[][2] = {{70, 3}, {2, 50},  {7, 5},  {9, 150},
+									{40, 3}, {70, 90}, {1, 30}, {101, 11}};
 
 	for (size_t s = 0; s < sizeof(shapes) / sizeof(*shapes); s++)
 	{

@@ -13,10 +13,13 @@
 #include "pg/functions/arguments.h"
 #include "pg/functions/group.h"
 #include "pg/host.h"
+#include "pg/input/aggregate_input.h"
 #include "pg/types/model_value.h"
 
 /* A state travels between processes as one value, which must stay under 1 GB. */
 #define MOST_PACKED_SIZE ((size_t) 768 * 1024 * 1024)
+/* An input this long repays setting out to fetch the rest of it. */
+#define ROWS_BEFORE_FETCHING 256
 
 typedef struct FitState
 {
@@ -85,6 +88,18 @@ start_state(FunctionCallInfo fcinfo)
 	return state;
 }
 
+static void
+add_row(void *context, const double *row)
+{
+	FitState *state = context;
+	Decoder *decoder = state->group.decoder;
+
+	if (decoder->revision != state->revision)
+		follow_layout(state);
+	if (row != NULL)
+		km_coreset_add(state->rows, row, decoder->weight);
+}
+
 PG_FUNCTION_INFO_V1(kmeans_fit_agg_step);
 Datum
 kmeans_fit_agg_step(PG_FUNCTION_ARGS)
@@ -95,14 +110,11 @@ kmeans_fit_agg_step(PG_FUNCTION_ARGS)
 	NullableDatum weight = argument(fcinfo, GROUP_WEIGHT);
 	Datum values[] = {point.value, weight.value};
 	bool nulls[] = {point.isnull, weight.isnull};
-	const double *row;
 
 	group_check_settings(&state->group, argument(fcinfo, GROUP_K), argument(fcinfo, GROUP_OPTIONS));
-	row = decoder_read(decoder, values, nulls);
-	if (decoder->revision != state->revision)
-		follow_layout(state);
-	if (row != NULL)
-		km_coreset_add(state->rows, row, decoder->weight);
+	add_row(state, decoder_read(decoder, values, nulls));
+	if (state->rows->n_rows + decoder->n_skipped == ROWS_BEFORE_FETCHING)
+		read_remaining_arrays(fcinfo, decoder, add_row, state);
 	PG_RETURN_POINTER(state);
 }
 

@@ -20,13 +20,9 @@ refuse_size(const char *label, double number)
 					errhint("Express the values in a larger unit.")));
 }
 
-void
-read_weight(DecoderState *state, const Datum *values, const bool *nulls)
+static void
+accept_weight(DecoderState *state, double weight)
 {
-	const Field *field = &state->weight;
-	double weight =
-		nulls[field->index] ? NAN : scalar_number(field->type.form, values[field->index]);
-
 	if (weight < 0)
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -36,6 +32,15 @@ read_weight(DecoderState *state, const Datum *values, const bool *nulls)
 	if (weight > KM_MAX_MAGNITUDE)
 		refuse_size(weight_label(state), weight);
 	state->public.weight = weight;
+}
+
+void
+read_weight(DecoderState *state, const Datum *values, const bool *nulls)
+{
+	const Field *field = &state->weight;
+
+	accept_weight(
+		state, nulls[field->index] ? NAN : scalar_number(field->type.form, values[field->index]));
 }
 
 static void
@@ -215,4 +220,34 @@ decoder_read_call(Decoder *decoder, FunctionCallInfo fcinfo)
 			typed_datum(&field->type, PG_GETARG_DATUM(field->index), PG_ARGISNULL(field->index));
 	}
 	return read_values(state, state->values, state->n_fields);
+}
+
+bool
+decoder_takes_elements(const Decoder *decoder, int count)
+{
+	const DecoderState *state = (const DecoderState *) decoder;
+
+	return state->input == INPUT_FIELDS && state->n_fields == 1 &&
+		   state->fields[0].type.form == FORM_ARRAY &&
+		   form_is_plain(state->fields[0].type.element) && count > 1 &&
+		   decoder->layout.width == count && !km_layout_has_categories(&decoder->layout);
+}
+
+const double *
+decoder_read_elements(Decoder *decoder, const Datum *values, const bool *nulls)
+{
+	DecoderState *state = (DecoderState *) decoder;
+	ValueForm form = state->fields[0].type.element;
+	int width = decoder->layout.width;
+	double *row = state->row;
+	double total = 0;
+
+	if (decoder->is_weighted)
+		accept_weight(state, nulls[width] ? NAN : DatumGetFloat8(values[width]));
+	for (int i = 0; i < width; i++)
+	{
+		row[i] = nulls[i] ? NAN : plain_number(form, values[i]);
+		total += fabs(row[i]);
+	}
+	return accept_plain_row(state, total);
 }

@@ -70,6 +70,14 @@ extern const double *decoder_read(Decoder *decoder, const Datum *values, const b
 extern const double *decoder_read_call(Decoder *decoder, FunctionCallInfo fcinfo);
 
 /*
+ * For a point that is bound as an array, if decoder_takes_elements: reads so many elements that are
+ * not in one, and then any weight, as a float8.
+ */
+extern bool decoder_takes_elements(const Decoder *decoder, int count);
+extern const double *decoder_read_elements(Decoder *decoder, const Datum *values,
+										   const bool *nulls);
+
+/*
  * Whether every column is bound to a number or a numeric array, and any row of these is usable as
  * it stands if its values are in range (see layout.h).
  */
