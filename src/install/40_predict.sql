@@ -77,7 +77,7 @@ BEGIN
 				('_parallel', 'model_ref', false, 'STABLE PARALLEL SAFE')
 			) AS forms (suffix, model_type, is_untyped, labels)
 		LOOP
-			signature := format('kmeans.%I(model kmeans.%I, %s',
+			signature := pg_catalog.format('kmeans.%I(model kmeans.%I, %s',
 				f.name || form.suffix, form.model_type,
 				CASE
 					WHEN f.last_argument IS NULL AND form.is_untyped
@@ -86,14 +86,14 @@ BEGIN
 					WHEN form.is_untyped THEN '"point" kmeans.untyped, ' || f.last_argument
 					ELSE '"point" "any", ' || f.last_argument
 				END);
-			EXECUTE format(
+			EXECUTE pg_catalog.format(
 				'CREATE FUNCTION %s%s) RETURNS %s AS ''MODULE_PATHNAME'', %L '
 				'LANGUAGE C %s COST 20 SUPPORT kmeans.point_support',
 				signature, f.signature_end, f.result, 'kmeans_' || f.name, form.labels);
-			EXECUTE format('COMMENT ON FUNCTION %s) IS %L', signature,
+			EXECUTE pg_catalog.format('COMMENT ON FUNCTION %s) IS %L', signature,
 				CASE form.suffix
 					WHEN '' THEN f.description
-					ELSE format('internal: what the planner turns %s into for a parallel plan', f.name)
+					ELSE pg_catalog.format('internal: what the planner turns %s into for a parallel plan', f.name)
 				END);
 		END LOOP;
 	END LOOP;

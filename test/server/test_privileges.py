@@ -118,6 +118,21 @@ def test_a_loop_loses_access_between_two_turns(conn, role, read, change):
     assert turns == ["1"]
 
 
+def test_installing_runs_nothing_that_the_schema_already_holds(server):
+    """An overload with exact types wins over pg_catalog's variadic function."""
+    with server.fresh_database() as database:
+        conn = database.connect()
+        conn.execute("CREATE SCHEMA kmeans")
+        for n_arguments in range(1, 8):
+            conn.execute(f"""
+                CREATE FUNCTION kmeans.format({", ".join(["text"] * n_arguments)}) RETURNS text
+                LANGUAGE plpgsql AS $$ BEGIN RAISE 'ran as %', current_user; END $$""")
+        conn.execute("CREATE EXTENSION kmeans")
+        assert conn.execute("SELECT kmeans.predict(kmeans.from_centers('{1}'), 1)").fetchone() == (
+            1,
+        )
+
+
 def test_a_model_needs_usage_on_its_schema(database, conn, role):
     conn.execute(f"GRANT SELECT ON m TO {role}; CREATE SCHEMA s; ALTER TABLE m SET SCHEMA s")
     reader = database.connect(role)
