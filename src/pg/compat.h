@@ -57,6 +57,13 @@ InitMaterializedSRF(FunctionCallInfo fcinfo, bits32 flags)
 #define stringToQualifiedNameList(string, escontext) stringToQualifiedNameList(string)
 #endif
 
+#if PG_VERSION_NUM < 160000
+#define function_aclcheck pg_proc_aclcheck
+#else
+#define function_aclcheck(function, role, mode)                                                    \
+	object_aclcheck(ProcedureRelationId, function, role, mode)
+#endif
+
 /* Callbacks of the JSON parser return nothing before version 16. */
 #if PG_VERSION_NUM < 160000
 #define JsonActionResult void

@@ -140,6 +140,18 @@ def test_a_model_needs_usage_on_its_schema(database, conn, role):
     assert listed(reader) == []
 
 
+@pytest.mark.parametrize(
+    ("revoked", "is_refused"), [("predict", True), ("predict_parallel", False)]
+)
+def test_execute_is_needed_on_the_function_as_written(database, conn, role, revoked, is_refused):
+    reader = database.connect(role)
+    query = "SELECT kmeans.predict('m', 1)"
+    conn.execute(f"GRANT SELECT ON m TO {role}")
+    assert not refused(reader, [query])
+    conn.execute(f'REVOKE ALL ON FUNCTION kmeans.{revoked}(kmeans.model_ref, "any") FROM PUBLIC')
+    assert bool(refused(reader, [query])) == is_refused
+
+
 def test_column_grants_decide_too(database, conn, role):
     reader = database.connect(role)
     conn.execute(f"GRANT SELECT (version, is_current, k) ON m TO {role}")

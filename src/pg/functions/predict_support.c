@@ -11,7 +11,9 @@
 #include "nodes/pathnodes.h"
 #include "nodes/supportnodes.h"
 #include "optimizer/optimizer.h"
+#include "optimizer/planmain.h"
 #include "parser/parse_func.h"
+#include "utils/acl.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -187,6 +189,12 @@ find_twin(Oid function)
 						  true);
 }
 
+static bool
+may_execute(Oid function)
+{
+	return function_aclcheck(function, GetUserId(), ACL_EXECUTE) == ACLCHECK_OK;
+}
+
 /* A worker cannot read a temporary table, so a call by name is restricted until proved safe. */
 static bool
 allow_parallel(PlannerInfo *root, FuncExpr *call)
@@ -198,9 +206,14 @@ allow_parallel(PlannerInfo *root, FuncExpr *call)
 		!names_permanent_table(root, linitial(call->args)))
 		return false;
 	twin = find_twin(call->funcid);
-	if (OidIsValid(twin))
-		call->funcid = twin;
-	return OidIsValid(twin);
+	if (!OidIsValid(twin) || !may_execute(twin) || !may_execute(call->funcid))
+		return false;
+
+	/* The executor will check the twin alone. */
+	root->glob->dependsOnRole = true;
+	record_plan_function_dependency(root, call->funcid);
+	call->funcid = twin;
+	return true;
 }
 
 static Node *
