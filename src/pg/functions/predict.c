@@ -9,6 +9,7 @@
 
 #include "core/space/naming.h"
 #include "pg/compat.h"
+#include "pg/functions/arguments.h"
 #include "pg/functions/predictor.h"
 #include "pg/host.h"
 
@@ -98,11 +99,8 @@ result_columns(Predictor *predictor, FunctionCallInfo fcinfo)
 	if (predictor->extra == NULL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(fcinfo->flinfo->fn_mcxt);
-		TupleDesc columns;
 
-		if (get_call_result_type(fcinfo, NULL, &columns) != TYPEFUNC_COMPOSITE)
-			elog(ERROR, "return type must be a row type");
-		predictor->extra = BlessTupleDesc(columns);
+		predictor->extra = result_row_type(fcinfo);
 		MemoryContextSwitchTo(caller);
 	}
 	return predictor->extra;

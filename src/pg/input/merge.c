@@ -3,10 +3,8 @@
  */
 #include "postgres.h"
 
-#include "libpq/pqformat.h"
-#include "mb/pg_wchar.h"
-
 #include "pg/input/decoder_state.h"
+#include "pg/input/message.h"
 
 /* A map that leaves every cell missing. */
 static RowMap *
@@ -128,7 +126,7 @@ send_text(StringInfo message, const char *text)
 {
 	pq_sendbyte(message, text != NULL);
 	if (text != NULL)
-		appendBinaryStringInfo(message, text, (int) strlen(text) + 1);
+		message_send_text(message, text);
 }
 
 void
@@ -183,15 +181,7 @@ receive_int(StringInfo message, int low, int high)
 static char *
 receive_text(StringInfo message)
 {
-	char *text;
-
-	if (pq_getmsgbyte(message) == 0)
-		return NULL;
-	require_sound(memchr(message->data + message->cursor, 0, message->len - message->cursor) !=
-				  NULL);
-	text = pstrdup(pq_getmsgrawstring(message));
-	pg_verifymbstr(text, (int) strlen(text), false);
-	return text;
+	return pq_getmsgbyte(message) == 0 ? NULL : pstrdup(message_receive_text(message));
 }
 
 static void
