@@ -2,6 +2,7 @@
 
 #include <float.h>
 
+#include "miscadmin.h"
 #include "utils/memutils.h"
 
 #include "core/formats/numbers.h"
@@ -11,6 +12,7 @@
 
 /* Enough for the garbage of most rows, so that none calls malloc. */
 #define ROW_CONTEXT_SIZE ((Size) 64 * 1024)
+#define MAPPED_CELLS_PER_PIECE 16384
 
 struct Batcher
 {
@@ -192,6 +194,29 @@ batcher_add(Batcher *batcher, const Datum *values, const bool *nulls)
 	return true;
 }
 
+void
+batch_pass_mapped(const RowMap *map, const RowBatch *batch, BatchSink sink, void *context)
+{
+	int step = Min(Max(MAPPED_CELLS_PER_PIECE / map->new_width, 1), batch->n_rows);
+	double *rows = palloc(sizeof(double) * step * map->new_width);
+	size_t row_size = km_cell_size(batch->type) * batch->width;
+
+	for (int first = 0; first < batch->n_rows; first += step)
+	{
+		RowBatch piece = {.cells = rows,
+						  .type = KM_CELL_DOUBLE,
+						  .weights = batch->weights != NULL ? batch->weights + first : NULL,
+						  .n_rows = Min(step, batch->n_rows - first),
+						  .width = map->new_width};
+
+		CHECK_FOR_INTERRUPTS();
+		row_map_apply(map, (char *) batch->cells + row_size * first, batch->type, piece.n_rows,
+					  rows);
+		sink(context, &piece);
+	}
+	pfree(rows);
+}
+
 /* Creates the store, or brings it to the layout's width. */
 static void
 fit_store(StoreFiller *filler)
@@ -210,28 +235,13 @@ void
 store_filler_add(void *context, RowBatch *batch)
 {
 	StoreFiller *filler = context;
-	RowMap *map;
-	double *row;
 
 	fit_store(filler);
 	if (batch->width == filler->store->width)
-	{
 		km_store_append(filler->store, batch->cells, batch->type, batch->weights, batch->n_rows);
-		return;
-	}
-
-	/* Row by row, since the batch may grow thousands of times over. */
-	map = decoder_widening(filler->decoder, batch->width);
-	row = palloc(sizeof(double) * map->new_width);
-	for (int i = 0; i < batch->n_rows; i++)
-	{
-		km_attend(filler->env);
-		row_map_apply(map, (char *) batch->cells + km_cell_size(batch->type) * batch->width * i,
-					  batch->type, 1, row);
-		km_store_append(filler->store, row, KM_CELL_DOUBLE,
-						batch->weights == NULL ? NULL : &batch->weights[i], 1);
-	}
-	pfree(row);
+	else
+		batch_pass_mapped(decoder_widening(filler->decoder, batch->width), batch, store_filler_add,
+						  filler);
 }
 
 KmStore *

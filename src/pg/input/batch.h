@@ -18,6 +18,10 @@ typedef struct RowBatch
 /* Gets each batch, never empty.  It may overwrite the cells, as km_cells_narrow does. */
 typedef void (*BatchSink)(void *context, RowBatch *batch);
 
+/* Passes on the rows in small pieces, since the map can make them thousands of times wider. */
+extern void batch_pass_mapped(const RowMap *map, const RowBatch *batch, BatchSink sink,
+							  void *context);
+
 typedef struct Batcher Batcher;
 
 /* The decoder must be bound.  A batch takes about "size" bytes, and at least one row. */

@@ -76,29 +76,6 @@ pack(Packer *packer, const RowBatch *batch, bool ends_range)
 		pfree(decoder.data);
 }
 
-/* Passes on the rows in small pieces, since the map can make them thousands of times wider. */
-static void
-add_mapped(const RowMap *map, const RowBatch *batch, BatchSink sink, void *context)
-{
-	int step = Min(Max(16384 / map->new_width, 1), batch->n_rows);
-	double *rows = palloc(sizeof(double) * step * map->new_width);
-	size_t row_size = km_cell_size(batch->type) * batch->width;
-
-	for (int first = 0; first < batch->n_rows; first += step)
-	{
-		RowBatch piece = {.cells = rows,
-						  .type = KM_CELL_DOUBLE,
-						  .weights = batch->weights != NULL ? batch->weights + first : NULL,
-						  .n_rows = Min(step, batch->n_rows - first),
-						  .width = map->new_width};
-
-		row_map_apply(map, (char *) batch->cells + row_size * first, batch->type, piece.n_rows,
-					  rows);
-		sink(context, &piece);
-	}
-	pfree(rows);
-}
-
 void
 packer_add(void *context, RowBatch *batch)
 {
@@ -106,7 +83,8 @@ packer_add(void *context, RowBatch *batch)
 
 	if (batch->width != packer->decoder->layout.width)
 	{
-		add_mapped(decoder_widening(packer->decoder, batch->width), batch, packer_add, packer);
+		batch_pass_mapped(decoder_widening(packer->decoder, batch->width), batch, packer_add,
+						  packer);
 		return;
 	}
 	batch->type = km_cells_narrow(batch->cells, batch->type, (size_t) batch->n_rows * batch->width);
@@ -156,7 +134,7 @@ unpacker_add(Unpacker *unpacker, const Parcel *parcel, KmPlan *plan, StoreFiller
 	if (header->range == FINAL_RANGE)
 		decoder_add_skipped(filler->decoder, unpacker->sender);
 	else if (batch.n_rows > 0 && unpacker->map != NULL)
-		add_mapped(unpacker->map, &batch, store_filler_add, filler);
+		batch_pass_mapped(unpacker->map, &batch, store_filler_add, filler);
 	else if (batch.n_rows > 0)
 		store_filler_add(filler, &batch);
 }
