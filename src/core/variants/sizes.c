@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "core/data/sample.h"
+#include "core/plan/limits.h"
 #include "core/variants/halving.h"
 #include "core/variants/method.h"
 #include "core/variants/row_state.h"
@@ -40,12 +41,8 @@ typedef struct Sized
 } Sized;
 
 static void
-check_limits(KmEnv *env, const KmPlan *plan, int64_t n_rows)
+check_sizes_fit(KmEnv *env, const KmPlan *plan, int64_t n_rows)
 {
-	if (plan->k > KM_MAX_SIZED_K)
-		km_fail(env, KM_ERROR_LIMIT, NULL,
-				"k of %d exceeds the limit of %d under min_size or max_size", plan->k,
-				KM_MAX_SIZED_K);
 	if (plan->min_size > n_rows / plan->k)
 		km_fail(env, KM_ERROR_PARAMETER, "Lower min_size or k.",
 				"%lld rows cannot fill %d clusters to a min_size of %lld", (long long) n_rows,
@@ -346,7 +343,8 @@ km_train_sized(KmTraining *training)
 	KmRows *sample;
 	KmPages *labels;
 
-	check_limits(training->env, plan, rows->n_rows);
+	km_check_limits(training->env, plan, rows->dims);
+	check_sizes_fit(training->env, plan, rows->n_rows);
 	sample = km_start_sample(training);
 	km_start_plainly(training, sample);
 	km_rows_free(sample);

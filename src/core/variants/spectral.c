@@ -11,9 +11,9 @@
 
 #include "core/linear/eigen.h"
 #include "core/linear/matrix.h"
+#include "core/plan/limits.h"
 #include "core/variants/embedding.h"
 
-#define MAX_K 256
 /* On so few rows, every one is a landmark. */
 #define FEW_ROWS 512
 #define MIN_LANDMARKS 320
@@ -274,9 +274,7 @@ km_spectral_landmarks(const KmPlan *plan, const KmRows *rows)
 	KmLandmarks *landmarks;
 	int n_neighbors = plan->n_neighbors > 0 ? plan->n_neighbors : USUAL_NEIGHBORS;
 
-	if (plan->k > MAX_K)
-		km_fail(rows->env, KM_ERROR_LIMIT, NULL,
-				"k of %d exceeds the limit of %d for spectral clustering", plan->k, MAX_K);
+	km_check_limits(rows->env, plan, rows->dims);
 	placement = km_place_landmarks(rows, count_landmarks(plan, rows->n_rows), plan->seed);
 	landmarks = placement.landmarks;
 	landmarks->likeness = KM_LIKENESS_NEIGHBORS;

@@ -7,9 +7,6 @@
 
 #include "core/data/rows.h"
 
-/* The solver keeps a table over all pairs of clusters. */
-#define KM_MAX_SIZED_K 1000
-
 typedef struct KmTransport KmTransport;
 
 /*
