@@ -98,6 +98,10 @@ SELECT is(sizes_of(kmeans.fit($$SELECT array_agg((i = j)::int ORDER BY j)
                               1, options => '{"max_radius": 0.5}')),
           array_fill(1::bigint, '{90}'), 'rows that are all far apart each get a cluster');
 
+SELECT is(sizes_of(fit_line('{0,1,2,20,21}', 2, '{"algorithm": "kernel", "gamma": 1e-12}')),
+          '{3,2}', 'a small gamma approaches plain k-means');
+SELECT throws_ok($$SELECT fit_line('{0,1,2,20,21}', 2, '{"algorithm": "kernel", "gamma": 1e-20}')$$,
+                 '22023', 'gamma of 1e-20 is too small for the kernel to tell these rows apart');
 SELECT throws_ok($$SELECT fit_line('{0,1}', 257, '{"algorithm": "spectral"}')$$, '54000',
                  'k of 257 exceeds the limit of 256 for spectral clustering');
 SELECT throws_ok($$SELECT fit_line('{0,1}', 2, '{"algorithm": "fuzzy", "min_size": 1}')$$, '0A000',

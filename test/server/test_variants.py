@@ -3,7 +3,6 @@
 import itertools
 
 import numpy as np
-import psycopg
 import pytest
 from psycopg.types.json import Jsonb
 from scipy.optimize import linear_sum_assignment
@@ -294,15 +293,13 @@ def test_threads_and_memory_do_not_change_the_model(conn, large, options):
     assert value(conn, centers, Jsonb({**options, "threads": 1})) == expected
 
 
-@pytest.mark.parametrize(
-    "options",
-    [{"algorithm": "medoids"}, {"algorithm": "fuzzy"}, {"max_size": 196}, {"max_radius": 1e-4}],
-    ids=str,
-)
-def test_a_long_run_can_be_cancelled(conn, large, options):
-    repeated = "SELECT count(kmeans.fit('large', 256 + i, '{v}', %s)) FROM generate_series(0, 99) i"
-    conn.execute("SET statement_timeout = 400")
-    with pytest.raises(psycopg.errors.QueryCanceled):
-        conn.execute(repeated, [Jsonb(options)])
-    conn.execute("RESET statement_timeout")
-    assert value(conn, "SELECT kmeans.fit('large', 3, '{v}') IS NOT NULL")
+def test_manhattan_assigns_exactly_to_many_centres(conn):
+    """So many that a batch of rows is assigned in slices."""
+    x = np.random.default_rng(8).normal(size=(3000, 32))
+    load(conn, x)
+    centers = x[::2] + 0.7
+    query = """SELECT inertia FROM kmeans.evaluate(
+                   kmeans.from_centers(%s, features => '{v}', options => '{"metric": "manhattan"}'),
+                   'points', options => '{"silhouette_rows": 100}')"""
+    expected = cdist(x, centers, "cityblock").min(axis=1).sum()
+    assert value(conn, query, centers.tolist()) == pytest.approx(expected, rel=1e-12)

@@ -1,5 +1,11 @@
 #include "core/plan/limits.h"
 
+int
+km_most_centers(int64_t dims)
+{
+	return (int) KM_MIN(KM_MAX_K, KM_MAX_CENTER_CELLS / KM_MAX(dims, 1));
+}
+
 void
 km_refuse_components(KmEnv *env, int dims)
 {
@@ -11,7 +17,7 @@ km_refuse_components(KmEnv *env, int dims)
 void
 km_check_limits(KmEnv *env, const KmPlan *plan, int64_t dims)
 {
-	int most_centers = (int) KM_MIN(KM_MAX_K, KM_MAX_CENTER_CELLS / KM_MAX(dims, 1));
+	int most_centers = km_most_centers(dims);
 
 	km_check_shape(env, KM_MAX(plan->k, 1), dims);
 	if (plan->algorithm == KM_ALGORITHM_SPECTRAL && plan->k > KM_MAX_SPECTRAL_K)

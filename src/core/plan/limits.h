@@ -16,6 +16,7 @@
  */
 extern void km_check_limits(KmEnv *env, const KmPlan *plan, int64_t dims);
 
+extern int km_most_centers(int64_t dims);
 extern _Noreturn void km_refuse_components(KmEnv *env, int dims);
 
 #endif

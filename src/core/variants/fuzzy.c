@@ -1,16 +1,26 @@
 /*
  * Fuzzy c-means (Bezdek, 1981): every row pulls every centre, by a power of its membership.
  */
+#include <math.h>
 #include <string.h>
 
 #include "core/variants/fuzzy_kernel.h"
 #include "core/variants/method.h"
 #include "core/variants/start.h"
+#include "core/variants/variants.h"
 
 /* The steps are short and keep their direction, so longer ones save passes. */
 #define OVERSHOOT 0.3
 /* Moving a centre into the data can leave another without rows. */
 #define MOST_REHOMINGS 8
+/* A task takes this much arithmetic at most, unless that leaves too few rows to repay its sums. */
+#define TASK_OPERATIONS 2e8
+#define FEWEST_TASK_ROWS 16
+/*
+ * Centres have drawn together if their cost to each other is under this share of their rows'
+ * variance per dimension.  The two halves of a single normal cloud are 25 times as far apart.
+ */
+#define TWIN_SHARE 0.1
 
 typedef struct Fuzzy
 {
@@ -50,11 +60,24 @@ add_sums(void *context, int64_t batch_index, void *partial)
 	}
 }
 
+/* Every row meets every centre, so with many centres a whole batch would keep a cancel waiting. */
+static KmRows
+in_short_batches(KmRows rows, double operations_per_row)
+{
+	while (rows.batch_rows >= 2 * FEWEST_TASK_ROWS &&
+		   rows.batch_rows * operations_per_row > TASK_OPERATIONS)
+		rows.batch_rows /= 2;
+	rows.n_batches = KM_CEIL_DIV(rows.n_rows, rows.batch_rows);
+	return rows;
+}
+
 static void
 pass(KmData *data, const KmCenters *centers, KmStats *stats)
 {
 	Fuzzy *fuzzy = (Fuzzy *) data;
 	KmFuzzyCenters *columns = &fuzzy->centers;
+	double operations_per_row = 8 * km_assign_operations(centers);
+	KmRows rows = in_short_batches(*data->rows, operations_per_row);
 
 	columns->k = centers->k;
 	columns->stride = KM_ROUND_UP(centers->k, 8);
@@ -67,11 +90,11 @@ pass(KmData *data, const KmCenters *centers, KmStats *stats)
 	}
 	km_stats_clear(stats, centers->k);
 	fuzzy->stats = stats;
-	km_scan(data->rows, &(KmScan){.context = fuzzy,
-								  .operations_per_row = 8 * km_assign_operations(centers),
-								  .partial_size = sums_size(columns),
-								  .map = sum_batch,
-								  .fold = add_sums});
+	km_scan(&rows, &(KmScan){.context = fuzzy,
+							 .operations_per_row = operations_per_row,
+							 .partial_size = sums_size(columns),
+							 .map = sum_batch,
+							 .fold = add_sums});
 	km_free(data->env, columns->columns);
 }
 
@@ -124,4 +147,37 @@ km_train_fuzzy(KmTraining *training)
 			return;
 	}
 	km_drop_empty_centers(training);
+}
+
+static bool
+has_twin(const KmModel *model, int index)
+{
+	const KmSummary *summary = &model->clusters[index].summary;
+	size_t dims = model->space->dims;
+	double least_gap = INFINITY;
+
+	for (int other = 0; other < model->k; other++)
+	{
+		if (other != index)
+			least_gap = KM_MIN(least_gap, km_cost(KM_NORM_SQUARED, model->centers + index * dims,
+												  model->centers + other * dims, (int) dims));
+	}
+	return summary->weight * km_metric_inertia(model->space->metric, least_gap) <
+		   TWIN_SHARE * summary->inertia / (double) dims;
+}
+
+void
+km_announce_fuzzy_twins(KmEnv *env, const KmModel *model)
+{
+	int n_twins = 0;
+
+	for (int j = 0; j < model->k && model->algorithm == KM_ALGORITHM_FUZZY; j++)
+	{
+		n_twins += has_twin(model, j);
+		km_attend(env);
+	}
+	if (n_twins > 0)
+		km_notice(env,
+				  "%d of %d fuzzy centres nearly coincide with another: try a fuzziness below %g",
+				  n_twins, model->k, model->fuzziness);
 }

@@ -18,6 +18,8 @@
 #define DIMS_PER_CENTER 2
 /* Smaller eigenvalues, as a share of the largest, are mostly rounding. */
 #define LEAST_EIGENVALUE 1e-13
+/* A kernel that is nowhere farther than this from 1 has too few digits left to part the rows. */
+#define LEAST_CONTRAST 1e-11
 #define BULK_SHARE 0.95
 
 /*
@@ -56,9 +58,12 @@ choose_gamma(const KmPlan *plan, const KmPlacement *placement)
 	return isfinite(gamma) ? gamma : 1;
 }
 
-/* The kernel between landmarks, with each row and column times the root of its share. */
+/*
+ * The kernel between landmarks, with each row and column times the root of its share.  "contrast"
+ * is how far the kernel gets from 1, its value at a gamma of 0.
+ */
 static double *
-weighted_gram(KmEnv *env, const KmPlacement *placement)
+weighted_gram(KmEnv *env, const KmPlacement *placement, double *contrast)
 {
 	const KmLandmarks *landmarks = placement->landmarks;
 	int count = landmarks->count;
@@ -71,8 +76,11 @@ weighted_gram(KmEnv *env, const KmPlacement *placement)
 			km_landmarks_compare(landmarks, km_center(placement->places, i), scratch);
 
 		for (int j = 0; j < count; j++)
+		{
 			gram[i * count + j] =
 				like.values[j] * sqrt(placement->shares[i] * placement->shares[j]);
+			*contrast = KM_MAX(*contrast, fabs(like.values[j] - 1));
+		}
 		km_attend(env);
 	}
 	km_free(env, scratch);
@@ -90,12 +98,16 @@ km_kernel_landmarks(const KmPlan *plan, const KmRows *rows)
 	int dims = KM_MIN(count, KM_MAX(MIN_DIMS, plan->k * DIMS_PER_CENTER));
 	double *values = KM_NEW(env, double, dims);
 	double *vectors = KM_NEW(env, double, dims *count);
+	double contrast = 0;
 	double *gram;
 
 	dims = KM_MIN(dims, KM_MAX_CENTER_CELLS / plan->k);
 	landmarks->likeness = plan->kernel == KM_KERNEL_RBF ? KM_LIKENESS_RBF : KM_LIKENESS_POLYNOMIAL;
 	landmarks->gamma = plan->gamma > 0 ? plan->gamma : choose_gamma(plan, &placement);
-	gram = weighted_gram(env, &placement);
+	gram = weighted_gram(env, &placement, &contrast);
+	if (contrast < LEAST_CONTRAST && plan->gamma > 0 && plan->k > 1 && count > 1)
+		km_fail(env, KM_ERROR_PARAMETER, "Raise gamma, or leave it out to take it from the data.",
+				"gamma of %g is too small for the kernel to tell these rows apart", plan->gamma);
 	km_eigen_symmetric(env, gram, count, dims, values, vectors);
 	while (dims > 1 && values[dims - 1] < values[0] * LEAST_EIGENVALUE)
 		dims--;

@@ -148,9 +148,7 @@ swap_central_rows(KmTraining *training, const KmRows *rows, Bulk bulk)
 	KmData *method;
 	int count;
 
-	middles.centers = km_centers_of(training->env, medoids->points, medoids->k, medoids->dims);
-	middles.centers->norm = medoids->norm;
-	km_centers_prepare(middles.centers);
+	middles.centers = km_centers_like(medoids, medoids->points, medoids->k);
 	/* With a small delta, Huber's centre is close to the geometric median. */
 	if (plan->metric == KM_METRIC_EUCLIDEAN || plan->metric == KM_METRIC_HAVERSINE)
 		method = km_huber_data(rows, km_median_distance(rows, medoids) / 8);

@@ -179,6 +179,16 @@ km_drop_empty_centers(KmTraining *training)
 	km_stats_free(stats);
 }
 
+KmCenters *
+km_centers_like(const KmCenters *like, const double *points, int k)
+{
+	KmCenters *centers = km_centers_create(like->env, k, like->dims);
+
+	centers->norm = like->norm;
+	km_centers_set(centers, points, k);
+	return centers;
+}
+
 KmData *
 km_metric_data(const KmPlan *plan, const KmRows *rows)
 {

@@ -57,6 +57,9 @@ extern void km_run_method(KmTraining *training, KmData *method, KmRefinement ref
 /* Drops those of training->centers that are nearest to no row, unless the plan makes no passes. */
 extern void km_drop_empty_centers(KmTraining *training);
 
+/* Holds a copy of the points, prepared, under the norm of "like". */
+extern KmCenters *km_centers_like(const KmCenters *like, const double *points, int k);
+
 /* A list of more positions would take too much memory. */
 #define KM_MAX_SELECTION 1000000
 

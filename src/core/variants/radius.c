@@ -5,6 +5,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "core/plan/limits.h"
 #include "core/variants/method.h"
 #include "core/variants/row_state.h"
 #include "core/variants/start.h"
@@ -64,6 +65,7 @@ typedef struct Growth
 	const KmCenters *old;
 	double *points;
 	int k;
+	int most_k;
 	int64_t capacity;
 } Growth;
 
@@ -72,12 +74,15 @@ begin_growth(const KmTraining *training)
 {
 	const KmCenters *old = training->centers;
 	size_t size = sizeof(double) * old->k * old->dims;
+	/* After PCA, the model also keeps each centre at its full width. */
+	int64_t width = training->space == NULL ? old->dims : training->space->encoded_width;
 
 	return (Growth){.plan = training->plan,
 					.rows = training->data->rows,
 					.old = old,
 					.points = km_copy(training->env, old->points, size),
 					.k = old->k,
+					.most_k = km_most_centers(width),
 					.capacity = old->k};
 }
 
@@ -87,7 +92,6 @@ cover_row(Growth *growth, int64_t row)
 {
 	KmEnv *env = growth->rows->env;
 	size_t dims = growth->old->dims;
-	int limit = (int) KM_MIN(KM_MAX_K, KM_MAX_CENTER_CELLS / dims);
 	double *point;
 
 	growth->points =
@@ -101,21 +105,19 @@ cover_row(Growth *growth, int64_t row)
 						km_cost(growth->old->norm, point, growth->points + j * dims, (int) dims)))
 			return;
 	}
-	if (++growth->k > limit)
+	if (++growth->k > growth->most_k)
 		km_fail(env, KM_ERROR_LIMIT, "Use a larger max_radius.  It is measured after scaling.",
 				"max_radius of %g needs more than the limit of %d clusters",
-				growth->plan->max_radius, limit);
+				growth->plan->max_radius, growth->most_k);
 }
 
 /* Returns whether there are new centres. */
 static bool
 end_growth(KmTraining *training, Growth *growth)
 {
-	KmCenters *grown = km_centers_of(training->env, growth->points, growth->k, growth->old->dims);
+	KmCenters *grown = km_centers_like(growth->old, growth->points, growth->k);
 	bool has_grown = growth->k > growth->old->k;
 
-	grown->norm = growth->old->norm;
-	km_centers_prepare(grown);
 	km_centers_free(training->centers);
 	km_free(training->env, growth->points);
 	training->centers = grown;

@@ -108,9 +108,7 @@ begin(Swaps *swaps, const KmCenters *centers)
 	KmSwapTable *table = &swaps->table;
 	int64_t n_rows = swaps->method.data.n_rows;
 
-	swaps->medoids = km_centers_of(env, centers->points, centers->k, centers->dims);
-	swaps->medoids->norm = centers->norm;
-	km_centers_prepare(swaps->medoids);
+	swaps->medoids = km_centers_like(centers, centers->points, centers->k);
 	swaps->costs = KM_NEW(env, double, centers->k);
 
 	/* An odd number of cache lines, so that the columns do not evict each other. */
@@ -213,9 +211,7 @@ pass(KmData *data, const KmCenters *centers, KmStats *stats)
 	km_stats_clear(stats, centers->k);
 	stats->cost[0] = total;
 	for (int j = 0; j < centers->k; j++)
-	{
 		km_aim_center(stats, centers, j, km_center(swaps->medoids, j));
-	}
 }
 
 static void

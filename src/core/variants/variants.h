@@ -5,6 +5,7 @@
 #ifndef KM_VARIANTS_H
 #define KM_VARIANTS_H
 
+#include "core/model/model.h"
 #include "core/train/training.h"
 
 /*
@@ -21,5 +22,8 @@ extern void km_pin_rows(const KmPlan *plan, const KmRows *rows, KmCenters *cente
 
 /* For a kernel or spectral plan, ends a fitted space with landmarks.  Else it does nothing. */
 extern void km_fit_landmarks(KmEnv *env, const KmPlan *plan, const KmStore *store, KmSpace *space);
+
+/* A NOTICE if the centres of a fuzzy model have drawn together, as in many dimensions they can. */
+extern void km_announce_fuzzy_twins(KmEnv *env, const KmModel *model);
 
 #endif
