@@ -273,7 +273,7 @@ fold_batch(void *context, int64_t batch_index, void *memory)
 }
 
 static void
-grow_tally(KmEnv *env, KmTally *tally, int n_categories)
+grow_tally(KmEnv *env, KmCategoryWeights *tally, int n_categories)
 {
 	double *weights;
 
@@ -283,7 +283,7 @@ grow_tally(KmEnv *env, KmTally *tally, int n_categories)
 	for (int code = 0; code < tally->n_categories; code++)
 		weights[code] = tally->weights[code];
 	km_free(env, tally->weights);
-	*tally = (KmTally){n_categories, weights};
+	*tally = (KmCategoryWeights){n_categories, weights};
 }
 
 KmColumns *
@@ -295,7 +295,7 @@ km_columns_create(KmEnv *env, const KmPlan *plan, const KmLayout *layout)
 	columns->width = layout->width;
 	columns->n_features = layout->n_features;
 	columns->raw = KM_NEW_ZERO(env, KmMoments, layout->width);
-	columns->tallies = KM_NEW_ZERO(env, KmTally, layout->n_features);
+	columns->tallies = KM_NEW_ZERO(env, KmCategoryWeights, layout->n_features);
 	for (int i = 0; i < layout->n_features && columns->transformed == NULL; i++)
 	{
 		if (km_plan_feature(plan, i)->transform != KM_TRANSFORM_NONE)
@@ -344,15 +344,15 @@ km_columns_add(KmColumns *columns, const KmPlan *plan, const KmLayout *layout, c
 void
 km_columns_recode(KmColumns *columns, int feature, const int *new_codes)
 {
-	KmTally *tally = &columns->tallies[feature];
-	KmTally recoded = {0};
+	KmCategoryWeights *tally = &columns->tallies[feature];
+	KmCategoryWeights recoded = {0};
 	int n_categories = 0;
 
 	for (int code = 0; code < tally->n_categories; code++)
 		n_categories = KM_MAX(n_categories, new_codes[code] + 1);
 	if (n_categories == 0)
 		return;
-	recoded = (KmTally){n_categories, KM_NEW_ZERO(columns->env, double, n_categories)};
+	recoded = (KmCategoryWeights){n_categories, KM_NEW_ZERO(columns->env, double, n_categories)};
 	for (int code = 0; code < tally->n_categories; code++)
 		recoded.weights[new_codes[code]] += tally->weights[code];
 	km_free(columns->env, tally->weights);
@@ -397,7 +397,7 @@ visit_moments(KmCodec *codec, const char *name, KmMoments *moments, int width)
 }
 
 static void
-visit_tally(KmCodec *codec, KmEnv *env, KmTally *tally)
+visit_tally(KmCodec *codec, KmEnv *env, KmCategoryWeights *tally)
 {
 	int count = tally->n_categories;
 

@@ -18,21 +18,21 @@ typedef struct KmMoments
 	double high;
 } KmMoments;
 
-typedef struct KmTally
+typedef struct KmCategoryWeights
 {
 	int n_categories;
 	double *weights;
-} KmTally;
+} KmCategoryWeights;
 
 typedef struct KmColumns
 {
 	KmEnv *env;
 	int width;
 	int n_features;
-	double weight;          /* of all rows */
-	KmMoments *raw;         /* per raw column */
-	KmMoments *transformed; /* likewise; NULL if the plan transforms no feature */
-	KmTally *tallies;       /* per feature; empty but for categories */
+	double weight;              /* of all rows */
+	KmMoments *raw;             /* per raw column */
+	KmMoments *transformed;     /* likewise; NULL if the plan transforms no feature */
+	KmCategoryWeights *tallies; /* per feature; empty but for categories */
 } KmColumns;
 
 /* The statistics of no rows. */

@@ -229,7 +229,7 @@ static void
 fit_indicator(const Fitting *fitting, Place place, int code)
 {
 	KmSpace *space = fitting->space;
-	const KmTally *tally = &fitting->columns->tallies[place.feature];
+	const KmCategoryWeights *tally = &fitting->columns->tallies[place.feature];
 	double weight = code < tally->n_categories ? tally->weights[code] : 0;
 	double share;
 

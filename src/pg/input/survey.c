@@ -25,7 +25,7 @@ map_columns(const Survey *survey, KmColumns *old, const RowMap *map)
 {
 	const KmLayout *layout = &survey->decoder->layout;
 	KmColumns *columns;
-	KmTally *empty_tallies;
+	KmCategoryWeights *empty_tallies;
 
 	if (map == NULL)
 		return old;
