@@ -5,6 +5,7 @@
 #include "core/data/sample.h"
 #include "core/linear/eigen.h"
 #include "core/linear/matrix.h"
+#include "core/plan/limits.h"
 
 /* The sample is as large as this many products allow, within the two bounds. */
 #define SAMPLE_PRODUCTS 2e9
@@ -128,14 +129,6 @@ find_spectrum(Cloud *cloud, int count, Spectrum *spectrum)
 						 spectrum->values, spectrum->vectors);
 }
 
-static _Noreturn void
-fail_too_many(KmEnv *env, int dims)
-{
-	km_fail(env, KM_ERROR_LIMIT, "Keep fewer components.",
-			"option \"pca\" can keep at most %d components of %d dimensions",
-			KM_MAX_CENTER_CELLS / dims, dims);
-}
-
 /* Returns how many of the spectrum's vectors it takes to exceed the share. */
 static int
 find_share(Cloud *cloud, double share, Spectrum *spectrum)
@@ -160,7 +153,7 @@ find_share(Cloud *cloud, double share, Spectrum *spectrum)
 		/* No later axis holds more than the last, so at least this many more are needed. */
 		lacking /= spectrum->values[count - 1];
 		if (most < dims && count + lacking >= most)
-			fail_too_many(cloud->rows->env, dims);
+			km_refuse_components(cloud->rows->env, dims);
 		count = (int) fmin(2 * (count + lacking), most);
 	}
 }
@@ -175,8 +168,6 @@ km_principal_axes(const KmRows *rows, const double *origin, double keep, int *n_
 	KmRows *sample;
 	double *axes;
 
-	if (keep * dims > KM_MAX_CENTER_CELLS)
-		fail_too_many(env, dims);
 	sample = km_rows_sample(rows, km_pca_sample_rows(dims), 0);
 	cloud.rows = sample;
 	cloud.chunk_rows = (int) KM_MIN(KM_CLAMP(CHUNK_CELLS / dims, 32, 4096), sample->n_rows);

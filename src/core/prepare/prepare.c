@@ -3,6 +3,7 @@
 #include <float.h>
 #include <string.h>
 
+#include "core/plan/limits.h"
 #include "core/prepare/pca.h"
 #include "core/prepare/quartiles.h"
 #include "core/space/domain.h"
@@ -268,7 +269,7 @@ fit_features(const Fitting *fitting)
 static void
 check_width(KmEnv *env, const KmPlan *plan, int64_t width)
 {
-	km_check_shape(env, KM_MAX(plan->k, 1), width);
+	km_check_limits(env, plan, width);
 	if (plan->metric == KM_METRIC_HAVERSINE)
 		km_check_place_width(env, width);
 	if (plan->pca > (double) width)
@@ -392,7 +393,7 @@ km_space_fit(KmEnv *env, const KmPlan *plan, const KmLayout *layout, const KmSto
 	KmColumns *columns;
 	KmSpace *space;
 
-	km_check_shape(env, KM_MAX(plan->k, 1), km_layout_encoded_width(layout));
+	km_check_limits(env, plan, km_layout_encoded_width(layout));
 	km_set_phase(env, "measuring the features");
 	columns = km_columns_create(env, plan, layout);
 	km_columns_add(columns, plan, layout, store);
