@@ -8,8 +8,8 @@
 #include <stddef.h>
 
 /*
- * Gives the nearest double, exactly as a cast does.  Returns false for a value that one exact
- * operation cannot convert: NaN, an infinity, about 16 digits or more, or a large exponent.
+ * Gives the nearest double, exactly as a cast does.  Returns false for NaN, an infinity, and
+ * most values of over 24 digits or with a large exponent.
  */
 extern bool km_numeric_read(const char *bytes, size_t size, double *value);
 
