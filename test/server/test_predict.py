@@ -68,6 +68,12 @@ def test_numerics_convert_as_their_cast_does(conn):
         SELECT count(*) FILTER (WHERE value <> n::float8)
         FROM (SELECT (hashint8extended(i, 0) / (10 ^ (i % 19))::int8
                       || 'e' || i % 61 - 35)::numeric AS n
+              FROM generate_series(1, 20000) i
+              UNION ALL  -- long fractions
+              SELECT round(hashint8extended(i, 1) / (7 * 10::numeric ^ (i % 23)), i % 29)
+              FROM generate_series(1, 20000) i
+              UNION ALL  -- halfway between two doubles, or all but
+              SELECT (1::int8 << 53 | i) * 0.5 ^ (1 + i % 11) + (i % 5 - 2) * 1e-12
               FROM generate_series(1, 20000) i OFFSET 0) t,
              kmeans.explain(kmeans.from_centers('{{0}}'), n)""").fetchone()
     assert wrong == 0
@@ -159,3 +165,13 @@ def test_many_arguments_are_read_like_an_array(conn, kind):
     conn.execute("UPDATE points SET v[21] = 'Infinity' WHERE id = 299")
     with pytest.raises(psycopg.errors.NumericValueOutOfRange):
         conn.execute(spread)
+
+
+@pytest.mark.parametrize("model", ["m.model", "(SELECT kmeans.load('m'))"])
+def test_a_row_is_passed_as_its_columns_beside_a_model_value(conn, model):
+    conn.execute("""
+        CREATE TABLE t AS SELECT i % 2 * 10 AS a, i % 2 * 5 AS b FROM generate_series(1, 9) i;
+        SELECT kmeans.train('m', 't', 2, '{a,b}')""")
+    query = f"SELECT kmeans.predict({model}, t) FROM t, m"
+    assert "t.a, t.b" in str(conn.execute(f"EXPLAIN VERBOSE {query}").fetchall())
+    assert [row[0] for row in conn.execute(query)] == [1, 2] * 4 + [1]

@@ -122,6 +122,17 @@ spread_row(RowExpr *row)
 	return with_names(row->colnames, list_copy(row->args));
 }
 
+/* An index's copy of a call is simplified without a query, and the two must still match. */
+static bool
+may_be_indexed(const FuncExpr *call, const Var *row)
+{
+	const Node *model = linitial(call->args);
+
+	if (IsA(model, SubLink) || (IsA(model, Var) && ((const Var *) model)->varno != row->varno))
+		return false;
+	return func_volatile(call->funcid) == PROVOLATILE_IMMUTABLE;
+}
+
 /* Arguments that mean the same as the point, or NIL. */
 static List *
 spread_point(PlannerInfo *root, const FuncExpr *call)
@@ -137,10 +148,8 @@ spread_point(PlannerInfo *root, const FuncExpr *call)
 	}
 	if (IsA(point, RowExpr))
 		return spread_row((RowExpr *) point);
-	/* An immutable call may be in an index, whose copy is simplified without a query. */
 	if (IsA(point, Var) && root != NULL && root->parse != NULL &&
-		func_volatile(call->funcid) != PROVOLATILE_IMMUTABLE &&
-		columns_can_replace(root->parse, (Var *) point))
+		!may_be_indexed(call, (Var *) point) && columns_can_replace(root->parse, (Var *) point))
 		return spread_typed_row(point);
 	return NIL;
 }
