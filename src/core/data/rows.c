@@ -1,9 +1,13 @@
 #include "core/data/rows.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "core/assign/screen.h"
 #include "core/data/cells.h"
+
+#define SLICES_FROM_OPERATIONS 1e8
+#define SLICE_OPERATIONS 5e6
 
 static KmSpaceShape
 shape_of(const KmRows *rows)
@@ -207,6 +211,12 @@ typedef struct Scanner
 {
 	const KmRows *rows;
 	const KmScan *scan;
+
+	/* For a scan by slices: the batch at hand, and its rows' centres. */
+	int64_t first_batch;
+	int slice_rows;
+	int32_t *picks; /* every row of a batch */
+	int32_t *nearest;
 } Scanner;
 
 typedef struct ScanScratch
@@ -234,12 +244,15 @@ carve_scan_scratch(KmCarver *carver, const KmRows *rows, const KmScan *scan)
 }
 
 static void
-assign_batch(const KmScan *scan, const ScanScratch *scratch, KmBatch *batch)
+assign_batch(const Scanner *scanner, const ScanScratch *scratch, KmBatch *batch)
 {
+	const KmScan *scan = scanner->scan;
 	const KmCenters *centers = scan->centers;
 
 	batch->nearest = scratch->nearest;
-	if (centers->labels == NULL)
+	if (scanner->nearest != NULL)
+		batch->nearest = scanner->nearest;
+	else if (centers->labels == NULL)
 		km_assign(centers, batch->points, batch->n_rows, scratch->assign, scratch->nearest, NULL);
 	else
 		batch->nearest = km_pages_read(centers->labels, batch->index, 0,
@@ -259,7 +272,7 @@ scan_map(void *context, int64_t task, void *memory, void *partial)
 	const KmScan *scan = scanner->scan;
 	KmCarver carver = {memory};
 	ScanScratch scratch = carve_scan_scratch(&carver, rows, scan);
-	KmBatch batch = km_begin_batch(rows, &scratch.reader, scan->first_batch + task);
+	KmBatch batch = km_begin_batch(rows, &scratch.reader, scanner->first_batch + task);
 
 	batch.points = km_read_points(rows, &scratch.reader, &batch, NULL, 0);
 	if (scan->wants_raw)
@@ -267,7 +280,7 @@ scan_map(void *context, int64_t task, void *memory, void *partial)
 						? batch.points
 						: widen(rows, &scratch.reader, &batch, NULL, 0, false, scratch.reader.raw);
 	if (scan->centers != NULL)
-		assign_batch(scan, &scratch, &batch);
+		assign_batch(scanner, &scratch, &batch);
 	scan->map(scan->context, &batch, scratch.callers, partial);
 }
 
@@ -276,13 +289,63 @@ scan_fold(void *context, int64_t task, void *partial)
 {
 	const Scanner *scanner = context;
 
-	scanner->scan->fold(scanner->scan->context, scanner->scan->first_batch + task, partial);
+	scanner->scan->fold(scanner->scan->context, scanner->first_batch + task, partial);
+}
+
+static void
+assign_slice(void *context, int64_t task, void *memory, void *partial)
+{
+	const Scanner *scanner = context;
+	const KmRows *rows = scanner->rows;
+	ScanScratch scratch = carve_scan_scratch(&(KmCarver){memory}, rows, scanner->scan);
+	KmBatch batch = km_begin_batch(rows, &scratch.reader, scanner->first_batch);
+	int first = (int) task * scanner->slice_rows;
+	int count = KM_MIN(scanner->slice_rows, batch.n_rows - first);
+
+	if (count > 0)
+		km_assign(scanner->scan->centers,
+				  km_read_points(rows, &scratch.reader, &batch, scanner->picks + first, count),
+				  count, scratch.assign, scanner->nearest + first, NULL);
+}
+
+/* Without a screen, assigning one batch to many centres would keep a cancel waiting for seconds. */
+static bool
+needs_slices(const KmRows *rows, const KmCenters *centers)
+{
+	return centers != NULL && centers->labels == NULL && !km_can_screen(centers) &&
+		   km_assign_operations(centers) * rows->batch_rows > SLICES_FROM_OPERATIONS;
+}
+
+/* Takes the job's batches one at a time, each assigned by many tasks. */
+static void
+scan_by_slices(Scanner *scanner, KmJob job)
+{
+	const KmRows *rows = scanner->rows;
+	double per_row = km_assign_operations(scanner->scan->centers);
+	int64_t end = scanner->first_batch + job.n_tasks;
+	KmJob slices = {.context = scanner,
+					.operations = per_row * rows->batch_rows,
+					.scratch_size = job.scratch_size,
+					.map = assign_slice};
+
+	scanner->slice_rows = (int) ceil(SLICE_OPERATIONS / per_row);
+	scanner->nearest = KM_NEW(rows->env, int32_t, 2 * rows->batch_rows);
+	scanner->picks = scanner->nearest + rows->batch_rows;
+	for (int row = 0; row < rows->batch_rows; row++)
+		scanner->picks[row] = row;
+	slices.n_tasks = KM_CEIL_DIV(rows->batch_rows, scanner->slice_rows);
+	for (job.n_tasks = 1; scanner->first_batch < end; scanner->first_batch++)
+	{
+		km_run(rows->env, &slices);
+		km_run(rows->env, &job);
+	}
+	km_free(rows->env, scanner->nearest);
 }
 
 void
 km_scan(const KmRows *rows, const KmScan *scan)
 {
-	Scanner scanner = {rows, scan};
+	Scanner scanner = {.rows = rows, .scan = scan, .first_batch = scan->first_batch};
 	KmCarver carver = {0};
 	double per_row = read_operations(rows) + scan->operations_per_row +
 					 (scan->centers == NULL ? 0 : km_assign_operations(scan->centers));
@@ -296,5 +359,8 @@ km_scan(const KmRows *rows, const KmScan *scan)
 
 	(void) carve_scan_scratch(&carver, rows, scan);
 	job.scratch_size = carver.used;
-	km_run(rows->env, &job);
+	if (needs_slices(rows, scan->centers))
+		scan_by_slices(&scanner, job);
+	else
+		km_run(rows->env, &job);
 }
