@@ -205,10 +205,6 @@ count_working_centers(const KmTraining *training)
 	if (factor == 0 && training->centers->k < k)
 		factor = KM_MIN(AUTO_FACTOR, KM_MIN(KM_MAX_K / k, KM_MAX_CENTER_CELLS / (k * data->dims)));
 	factor = KM_MAX(factor, 1);
-	if (k * factor > KM_MAX_K || k * factor * data->dims > KM_MAX_CENTER_CELLS)
-		km_fail(training->env, KM_ERROR_LIMIT, "Use a smaller extra_center_factor.",
-				"k times extra_center_factor exceeds the limit of %d centres",
-				KM_MIN(KM_MAX_K, KM_MAX_CENTER_CELLS / data->dims));
 	return (int) KM_MAX(k, KM_MIN(k * factor, data->n_rows));
 }
 

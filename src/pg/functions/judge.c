@@ -163,6 +163,7 @@ kmeans_choose_k(PG_FUNCTION_ARGS)
 	KmChoice choice;
 
 	check_range(k_min, k_max);
+	job.plan->k = k_max; /* so that reading checks it against the limits */
 	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
 	job.spec.plan = job.plan;
 	read_source(&job);

@@ -5,6 +5,7 @@
 
 #include "miscadmin.h"
 
+#include "core/plan/limits.h"
 #include "pg/host.h"
 #include "pg/input/decoder_state.h"
 #include "pg/options.h"
@@ -55,10 +56,7 @@ prepare_features(DecoderState *state)
 static void
 check_growth(const DecoderState *state, Subject subject, int64 more_dims)
 {
-	const KmPlan *plan = state->plan;
 	int64 dims = km_layout_encoded_width(&state->public.layout) + more_dims;
-	bool is_projected = plan->pca != 0 || plan->algorithm == KM_ALGORITHM_KERNEL ||
-						plan->algorithm == KM_ALGORITHM_SPECTRAL;
 
 	CHECK_FOR_INTERRUPTS();
 	if (dims > KM_MAX_DIMS)
@@ -66,8 +64,7 @@ check_growth(const DecoderState *state, Subject subject, int64 more_dims)
 						errmsg("%s makes %lld dimensions, which exceeds the limit of %d",
 							   subject_label(subject), (long long) dims, KM_MAX_DIMS),
 						errhint("Use fewer features, shorter vectors or fewer categories.")));
-	if (!is_projected && plan->k * dims > KM_MAX_CENTER_CELLS)
-		km_check_shape(host_env_here(), plan->k, dims);
+	km_check_limits(host_env_here(), state->plan, dims);
 }
 
 void
