@@ -303,3 +303,15 @@ def test_manhattan_assigns_exactly_to_many_centres(conn):
                    'points', options => '{"silhouette_rows": 100}')"""
     expected = cdist(x, centers, "cityblock").min(axis=1).sum()
     assert value(conn, query, centers.tolist()) == pytest.approx(expected, rel=1e-12)
+
+
+@pytest.mark.parametrize(("fuzziness", "n_notices"), [(2, 1), (1.2, 0)])
+def test_fuzzy_centres_that_draw_together_are_announced(conn, fuzziness, n_notices):
+    rng = np.random.default_rng(9)
+    load(conn, rng.normal(size=(1200, 60)) + 2 * np.tile(np.eye(4), (300, 15)))
+    notices = []
+    conn.add_notice_handler(lambda notice: notices.append(notice.message_primary))
+    centers = column(conn, fit(conn, 4, {"algorithm": "fuzzy", "fuzziness": fuzziness}), "center")
+    # The groups are 11 apart.
+    assert (cdist(centers, centers).max() < 1) == (n_notices == 1)
+    assert sum("fuzzy centres nearly coincide" in notice for notice in notices) == n_notices

@@ -11,6 +11,7 @@
 #include "core/model/translate.h"
 #include "core/quality/choose.h"
 #include "core/train/update.h"
+#include "core/variants/variants.h"
 #include "pg/catalog/model_table.h"
 #include "pg/catalog/versions.h"
 #include "pg/compat.h"
@@ -119,6 +120,7 @@ fit_source(Job *job, const KmModel *current)
 	}
 	model = source_fit(job->source, plan);
 	km_announce_fewer_clusters(job->env, model, plan->k);
+	km_announce_fuzzy_twins(job->env, model);
 	model->n_skipped = job->source->n_skipped;
 	model->options = options_for_model(job->options);
 	return model;
