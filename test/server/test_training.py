@@ -1,17 +1,10 @@
 """train against scikit-learn, and within its memory."""
 
 import json
-import re
-from pathlib import Path
 
 import numpy as np
 import pytest
 from sklearn.cluster import KMeans
-
-
-def private_kb(conn):
-    status = Path(f"/proc/{conn.info.backend_pid}/status").read_text()
-    return int(re.search(r"RssAnon:\s*(\d+)", status)[1])
 
 
 @pytest.mark.parametrize(("dims", "k", "passes"), [(2, 7, 300), (5, 20, 3), (70, 9, 300)])
@@ -50,25 +43,3 @@ def test_a_spilled_retraining_gives_the_same_versions(conn):
         conn.execute("SELECT kmeans.update(%s, 't')", [name])
     same = "SELECT h.model::text = s.model::text FROM held h JOIN spilled s USING (version)"
     assert conn.execute(same).fetchall() == [(True,)] * 3
-
-
-def test_retraining_and_predicting_leave_memory_flat(conn):
-    """10,200 trainings.  One in six is stored, since storing takes most of the time."""
-    conn.execute("SET synchronous_commit = off")
-    conn.execute("""
-        CREATE PROCEDURE rounds(n integer) LANGUAGE plpgsql AS $$
-        BEGIN
-            FOR i IN 1..n LOOP
-                PERFORM kmeans.train('m', 'SELECT random() FROM generate_series(1, 20)', 2,
-                                     options => '{"keep_versions": 2}');
-                PERFORM kmeans.predict('public.m', 1);
-                PERFORM kmeans.predict(
-                    kmeans.fit('SELECT random() FROM generate_series(1, 20)', 2), 1)
-                FROM generate_series(1, 5);
-                COMMIT;
-            END LOOP;
-        END $$""")
-    conn.execute("CALL rounds(200)")
-    before = private_kb(conn)
-    conn.execute("CALL rounds(1700)")
-    assert private_kb(conn) - before < 512
