@@ -3,7 +3,6 @@
  * others (rare categories, points on a grid), so a hash of the point tells them apart.
  */
 #include <stdlib.h>
-#include <string.h>
 
 #include "core/base/random.h"
 #include "core/data/local.h"
@@ -31,22 +30,6 @@ typedef struct Search
 	Far *kept;
 } Search;
 
-static uint64_t
-hash_point(const double *point, int dims)
-{
-	uint64_t hash = 0;
-
-	for (int i = 0; i < dims; i++)
-	{
-		double value = point[i] == 0 ? 0 : point[i]; /* zero has two signs */
-		uint64_t bits;
-
-		memcpy(&bits, &value, sizeof(bits));
-		hash += km_hash(bits, i);
-	}
-	return hash;
-}
-
 static void
 list_rows(void *context, const KmBatch *batch, void *scratch, void *partial)
 {
@@ -58,8 +41,8 @@ list_rows(void *context, const KmBatch *batch, void *scratch, void *partial)
 	far->count = 0;
 	for (int row = 0; row < batch->n_rows; row++, point += search->dims)
 		if (batch->weights[row] > 0 && batch->cost[row] > threshold)
-			far->rows[far->count++] =
-				(FarRow){batch->cost[row], hash_point(point, search->dims), batch->first_row + row};
+			far->rows[far->count++] = (FarRow){batch->cost[row], km_hash_point(point, search->dims),
+											   batch->first_row + row};
 }
 
 static int

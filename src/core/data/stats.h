@@ -42,6 +42,9 @@ extern void km_stats_add(KmStats *stats, const KmCenters *centers, int index, co
 extern void km_stats_merge(KmStats *stats, const KmStats *other);
 extern double km_stats_total_cost(const KmStats *stats);
 
+/* One row in so many lies past its cluster's reach. */
+#define KM_ROWS_PER_UNUSUAL_ROW 100
+
 /* A finished cluster, in the user's terms (see metric.h). */
 typedef struct KmSummary
 {

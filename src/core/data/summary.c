@@ -10,7 +10,6 @@
 #include "core/base/select.h"
 #include "core/data/local.h"
 
-#define ROWS_PER_UNUSUAL_ROW 100
 #define MOST_WATCHED_PER_CLUSTER 100000
 #define MOST_WATCHED 16000000
 
@@ -104,7 +103,7 @@ begin_tail(KmEnv *env, Tail *tail, int64_t likely_size, int64_t n_rows, int k)
 
 	*tail = (Tail){.watch_below = (uint64_t) (share * 0x1p32),
 				   .threshold = -1,
-				   .n_needed = (int) (room / ROWS_PER_UNUSUAL_ROW + 4)};
+				   .n_needed = (int) (room / KM_ROWS_PER_UNUSUAL_ROW + 4)};
 	tail->costs = KM_NEW(env, double, 2 * tail->n_needed);
 }
 
@@ -112,7 +111,7 @@ begin_tail(KmEnv *env, Tail *tail, int64_t likely_size, int64_t n_rows, int k)
 static bool
 end_tail(KmEnv *env, Tail *tail, KmMetric metric, KmSummary *summary)
 {
-	int64_t rank = tail->n_watched / ROWS_PER_UNUSUAL_ROW;
+	int64_t rank = tail->n_watched / KM_ROWS_PER_UNUSUAL_ROW;
 	double reach = tail->summary.radius;
 	bool is_thinned = tail->watch_below <= UINT32_MAX;
 

@@ -1,6 +1,5 @@
 #include "core/fit/fit.h"
 
-#include "core/base/select.h"
 #include "core/data/sample.h"
 #include "core/prepare/prepare.h"
 #include "core/train/minibatch.h"
@@ -34,23 +33,6 @@ given_centers(KmEnv *env, const KmPlan *plan, const KmSpace *space)
 	return centers;
 }
 
-/* Largest first, by weight: in a weighted summary of rows, the sizes mean little. */
-static void
-number_clusters(KmEnv *env, KmModel *model, const KmSummary *summaries)
-{
-	KmRanked *ranked = KM_NEW(env, KmRanked, model->k);
-
-	for (int j = 0; j < model->k; j++)
-		ranked[j] = (KmRanked){summaries[j].weight, j};
-	km_sort_ranked(ranked, model->k);
-	model->clusters = KM_NEW(env, KmCluster, model->k);
-	for (int rank = 0; rank < model->k; rank++)
-		model->clusters[ranked[rank].index] =
-			(KmCluster){.id = rank + 1, .summary = summaries[ranked[rank].index]};
-	model->last_id = model->k;
-	km_free(env, ranked);
-}
-
 static KmModel *
 assemble(KmEnv *env, const KmPlan *plan, KmSpace *space, const KmRows *rows,
 		 const KmCenters *centers, const KmSummary *summaries)
@@ -67,15 +49,14 @@ assemble(KmEnv *env, const KmPlan *plan, KmSpace *space, const KmRows *rows,
 		model->fuzziness = plan->fuzziness;
 	if (space->shape == KM_SPACE_PROJECTED && rows != NULL)
 		model->encoded_means = km_encoded_means(rows, centers);
-	number_clusters(env, model, summaries);
+	model->clusters = KM_NEW_ZERO(env, KmCluster, model->k);
 	for (int j = 0; j < model->k; j++)
 	{
+		model->clusters[j].summary = summaries[j];
 		model->n_rows += summaries[j].size;
-		model->inertia += summaries[j].inertia;
 	}
-	if (!isfinite(model->inertia))
-		km_fail(env, KM_ERROR_RANGE, "Scale down the features or the weights.",
-				"inertia is out of range");
+	km_model_sum_inertia(env, model);
+	km_model_number_clusters(env, model);
 	return model;
 }
 

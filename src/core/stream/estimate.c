@@ -4,7 +4,7 @@
 
 #include "core/data/rows.h"
 
-#define SHARE_PAST_REACH 0.01
+#define SHARE_PAST_REACH (1.0 / KM_ROWS_PER_UNUSUAL_ROW)
 /* Leaves twelve bits of the mantissa. */
 #define LOWEST_REACH_BIT 40
 

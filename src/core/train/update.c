@@ -6,7 +6,7 @@
 #include "core/train/minibatch.h"
 
 /* The share of a cluster's rows that lie past its reach. */
-#define TAIL_SHARE 0.01
+#define TAIL_SHARE (1.0 / KM_ROWS_PER_UNUSUAL_ROW)
 /* Fewer rows than this say nothing about so thin a tail. */
 #define ROWS_TO_SEE_TAIL 100
 #define BISECTION_STEPS 40
@@ -165,7 +165,6 @@ km_update(KmEnv *env, const KmPlan *plan, KmModel *model, KmData *data)
 	km_minibatch_steps(&training, km_metric_is_spherical(metric), weights);
 	data->ops->summarize(data, training.centers, metric, added);
 
-	model->inertia = 0;
 	for (int index = 0; index < model->k; index++)
 	{
 		KmSummary *summary = &model->clusters[index].summary;
@@ -175,14 +174,11 @@ km_update(KmEnv *env, const KmPlan *plan, KmModel *model, KmData *data)
 		if (plan->half_life_time_size > 0)
 			fade_summary(&added[index], fmax(weights[index] - kept * summary->weight, 0));
 		*summary = combine_summaries(metric, summary, &added[index], moved, kept);
-		model->inertia += summary->inertia;
 	}
 	if (model->encoded_means != NULL)
 		blend_encoded_means(model, data, training.centers, added, plan->seed);
 	memcpy(model->centers, training.centers->points, sizeof(double) * model->k * dims);
-	if (!isfinite(model->inertia))
-		km_fail(env, KM_ERROR_RANGE, "Scale down the features or the weights.",
-				"inertia is out of range");
+	km_model_sum_inertia(env, model);
 	model->n_rows += data->n_rows;
 	model->iterations = training.iterations;
 	model->converged = false;
