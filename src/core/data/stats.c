@@ -4,30 +4,16 @@
 
 #include "core/linear/matrix.h"
 
-size_t
-km_stats_size(int capacity, int dims)
-{
-	return sizeof(KmStats) + (sizeof(int64_t) + sizeof(double) * (2 + (size_t) dims)) * capacity;
-}
-
-KmStats *
-km_stats_place(void *buffer, int capacity, int dims)
-{
-	KmStats *stats = buffer;
-
-	*stats = (KmStats){.dims = dims, .size = (int64_t *) (stats + 1)};
-	stats->weight = (double *) (stats->size + capacity);
-	stats->cost = stats->weight + capacity;
-	stats->pull = stats->cost + capacity;
-	return stats;
-}
-
 KmStats *
 km_stats_create(KmEnv *env, int capacity, int dims)
 {
-	KmStats *stats = km_stats_place(km_alloc(env, km_stats_size(capacity, dims)), capacity, dims);
+	size_t cluster_size = sizeof(int64_t) + sizeof(double) * (2 + (size_t) dims);
+	KmStats *stats = km_alloc(env, sizeof(KmStats) + cluster_size * capacity);
 
-	stats->env = env;
+	*stats = (KmStats){.env = env, .dims = dims, .size = (int64_t *) (stats + 1)};
+	stats->weight = (double *) (stats->size + capacity);
+	stats->cost = stats->weight + capacity;
+	stats->pull = stats->cost + capacity;
 	return stats;
 }
 

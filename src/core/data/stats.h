@@ -26,10 +26,6 @@ extern void km_stats_free(KmStats *stats);
 
 /* The rest never allocate or fail. */
 
-/* Statistics laid out in a buffer of km_stats_size bytes, such as a task's partial result. */
-extern size_t km_stats_size(int capacity, int dims);
-extern KmStats *km_stats_place(void *buffer, int capacity, int dims);
-
 static inline double *
 km_pull(const KmStats *stats, int index)
 {

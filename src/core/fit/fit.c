@@ -60,19 +60,6 @@ assemble(KmEnv *env, const KmPlan *plan, KmSpace *space, const KmRows *rows,
 	return model;
 }
 
-KmModel *
-km_model_from_centers(KmEnv *env, const KmPlan *plan, KmSpace *space, KmData *data,
-					  const KmCenters *centers)
-{
-	KmSummary *summaries = KM_NEW(env, KmSummary, centers->k);
-	KmModel *model;
-
-	data->ops->summarize(data, centers, space->metric, summaries);
-	model = assemble(env, plan, space, data->rows, centers, summaries);
-	km_free(env, summaries);
-	return model;
-}
-
 /* The last step may leave a centre without rows.  Only plain k-means may then move it freely. */
 static KmSummary *
 summarize(KmTraining *training)

@@ -21,8 +21,4 @@ extern KmModel *km_fit(KmEnv *env, const KmPlan *plan, const KmLayout *layout, K
  */
 extern KmModel *km_fit_data(KmEnv *env, const KmPlan *plan, KmSpace *space, KmData *data);
 
-/* The last step of km_fit_data, for centres found in some other way. */
-extern KmModel *km_model_from_centers(KmEnv *env, const KmPlan *plan, KmSpace *space, KmData *data,
-									  const KmCenters *centers);
-
 #endif
