@@ -296,13 +296,16 @@ assign_strips(const KmCenters *centers, const double *points, int n_rows, void *
 
 static void
 assign(const KmCenters *centers, const double *points, int n_rows, void *scratch,
-	   const KmBounds *bounds, const int32_t *picks,
-	   int32_t *nearest){WITH_CONSTANT_DIMS(centers->dims, assign_strips, centers, points, n_rows,
-											scratch, bounds, picks, nearest)}
+	   const KmBounds *bounds, const int32_t *picks, int32_t *nearest)
+{
+	WITH_CONSTANT_DIMS(centers->dims, assign_strips, centers, points, n_rows, scratch, bounds,
+					   picks, nearest);
+}
 
 /* Even and odd dimensions are summed apart, so that more sums are under way at once. */
-ALWAYS_INLINE void race_columns(const KmScreen *screen, const float *row, int first, int n_vectors,
-								KmLeaders *leaders, int dims)
+ALWAYS_INLINE void
+race_columns(const KmScreen *screen, const float *row, int first, int n_vectors, KmLeaders *leaders,
+			 int dims)
 {
 	Floats costs[2][TOGETHER] = {{{0}}};
 
