@@ -15,6 +15,16 @@
 /* With so many, the first pass over all rows is also the last. */
 #define POLISHING_ROWS_PER_CENTER 32768
 #define POLISHING_PASSES 30
+#define PASSES_BEFORE_CREEP 6
+
+static double
+tolerance_for_effort(const KmPlan *plan)
+{
+	static const double by_effort[] = {
+		[KM_EFFORT_LOW] = 100, [KM_EFFORT_NORMAL] = 1, [KM_EFFORT_HIGH] = 0.1};
+
+	return plan->tol * by_effort[plan->effort];
+}
 
 /*
  * With few clusters the search has little to find, and all that is left to gain is convergence.  In
@@ -23,12 +33,10 @@
 static double
 tolerance(const KmTraining *training)
 {
-	static const double by_effort[] = {
-		[KM_EFFORT_LOW] = 100, [KM_EFFORT_NORMAL] = 1, [KM_EFFORT_HIGH] = 0.1};
 	const KmPlan *plan = training->plan;
 	double share = KM_MIN(plan->k / 256.0 * plan->k, training->data->dims <= 4 ? 0.1 : 1);
 
-	return plan->has_tol ? plan->tol : plan->tol * share * by_effort[plan->effort];
+	return plan->has_tol ? plan->tol : tolerance_for_effort(plan) * share;
 }
 
 /*
@@ -136,11 +144,16 @@ search_on_samples(KmTraining *training)
 static double
 attempt_auto(KmTraining *training)
 {
+	const KmPlan *plan = training->plan;
+
 	km_set_phase(training->env, "sampling");
 	search_on_samples(training);
-	return km_finish_training(training, (KmRefinement){.tol = tolerance(training),
-													   .is_thorough = !training->plan->has_tol,
-													   .overshoot = KM_OVERSHOOT});
+	return km_finish_training(
+		training,
+		(KmRefinement){.tol = tolerance(training),
+					   .creep_tol =
+						   plan->has_tol ? 0 : PASSES_BEFORE_CREEP * tolerance_for_effort(plan),
+					   .overshoot = KM_OVERSHOOT});
 }
 
 void

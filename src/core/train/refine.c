@@ -6,9 +6,6 @@
 #include "core/linear/matrix.h"
 #include "core/train/training.h"
 
-/* Clusters that explain less than this share of what they leave are faint. */
-#define FAINT_SHARE 0.33
-
 /* Farthest rows are looked for before the centres move, while the last pass's bounds still hold. */
 static int
 find_homes(KmData *data, const KmCenters *centers, int n_wanted, double **homes)
@@ -119,11 +116,13 @@ explained_cost(const KmCenters *centers, const KmStats *stats, double *mean)
 	return cost;
 }
 
-/* Where clusters explain little, their centres creep for long, by gains that each look small. */
+/* Where centres creep, gains fall so slowly that as many passes again would gain about as much. */
 static double
-cost_at_stake(double cost, double explained)
+tolerance(const KmRefinement *refinement)
 {
-	return explained >= cost ? cost : explained * KM_MIN(explained / cost / FAINT_SHARE, 1);
+	if (refinement->creep_tol == 0)
+		return refinement->tol;
+	return KM_MIN(refinement->tol, refinement->creep_tol / (refinement->iterations + 1));
 }
 
 /* A mean can lie deep inside the sphere, so it is brought to the surface before going past it. */
@@ -201,9 +200,9 @@ km_refine(KmData *data, KmRefinement *refinement, KmCenters *centers, KmStats *s
 
 		data->ops->pass(data, centers, stats);
 		cost = km_stats_total_cost(stats);
-		if (refinement->is_thorough && refinement->iterations == 0 && centers->k > 1)
+		if (refinement->creep_tol > 0 && refinement->iterations == 0 && centers->k > 1)
 			explained = explained_cost(centers, stats, before);
-		enough = refinement->tol * cost_at_stake(cost, explained);
+		enough = tolerance(refinement) * KM_MIN(cost, explained);
 		n_empty = count_empty(stats->weight, centers->k);
 		n_homes = find_homes(data, centers, n_empty + k - centers->k, &homes);
 

@@ -62,8 +62,12 @@ typedef struct KmRefinement
 {
 	int k; /* missing and empty centres move into the data, or else are dropped */
 	int max_iter;
-	double tol;       /* stops once a pass lowers the total cost by less than this share */
-	bool is_thorough; /* or of the cost that the clusters explain, if that is less */
+	double tol; /* stops once a pass lowers the total cost by less than this share */
+	/*
+	 * Or 0.  Makes it more thorough: the share is also at most this over the number of passes, and
+	 * is of the cost that the clusters explain, if that is less.
+	 */
+	double creep_tol;
 	bool reports_progress;
 	bool spherical; /* keeps centres at unit length */
 	/* Each step goes this share further than the pull; below 1 it still cannot raise the cost. */
