@@ -133,6 +133,38 @@ pass_and_summary_are_those_of_all_rows(void)
 	}
 }
 
+/* The centre is the origin.  Of 1000 rows, one lies at "far" and the others at 1 to 999 steps. */
+static double
+reach_with_far_row(double step, double far)
+{
+	static const double origin[DIMS] = {0};
+	Cluster *cluster = create_cluster();
+	KmSummary summary;
+
+	for (int i = 0; i < N_SHARDS; i++)
+	{
+		cluster->shards[i] = km_store_create(cluster->env, DIMS, false);
+		for (int row = i; row < 1000; row += N_SHARDS)
+			km_store_append(cluster->shards[i], (double[DIMS]){row == 0 ? far : row * step},
+							KM_CELL_DOUBLE, NULL, 1);
+		km_store_seal(cluster->shards[i]);
+	}
+	cluster->sharded->ops->summarize(cluster->sharded, km_centers_of(cluster->env, origin, 1, DIMS),
+									 KM_METRIC_EUCLIDEAN, &summary);
+	CHECK(summary.radius == far);
+	return summary.reach;
+}
+
+/* The widest bucket spans a factor of sqrt(9 / 8) in distance, or 6%. */
+static void
+reach_ignores_a_row_however_far(void)
+{
+	CHECK_NEAR(reach_with_far_row(1, 1e3), 990, 60);
+	CHECK_NEAR(reach_with_far_row(1, 1e9), 990, 60);
+	CHECK_NEAR(reach_with_far_row(1e-20, 1e14) / 1e-20, 990, 60);
+	CHECK(reach_with_far_row(0, 1) == 0);
+}
+
 static void
 farthest_rows_are_those_of_all_rows(void)
 {
@@ -201,6 +233,7 @@ void
 run_tests(void)
 {
 	RUN(pass_and_summary_are_those_of_all_rows);
+	RUN(reach_ignores_a_row_however_far);
 	RUN(farthest_rows_are_those_of_all_rows);
 	RUN(samples_are_unbiased);
 	RUN(sample_by_cost_has_the_far_rows);

@@ -56,26 +56,11 @@ km_answer_free(KmAnswer *answer)
 {
 	if (answer->stats != NULL)
 		km_stats_free(answer->stats);
+	for (int i = 0; answer->tails != NULL && i < answer->k; i++)
+		km_free(answer->env, answer->tails[i].octaves);
 	km_free(answer->env, answer->tails);
 	km_free(answer->env, answer->rows.entries);
 	km_free(answer->env, answer);
-}
-
-static uint64_t
-hash_cells(const double *cells, int width)
-{
-	uint64_t hash = 0;
-
-	for (int i = 0; i < width; i++)
-	{
-		double cell = cells[i] + 0.0; /* -0 is the same point as 0 */
-		uint64_t bits;
-
-		memcpy(&bits, &cell, sizeof(bits));
-		hash += (bits ^ (bits >> 29)) * (0x9E3779B97F4A7C15U * (2 * (uint64_t) i + 1));
-		hash = hash << 5 | hash >> 59;
-	}
-	return hash;
 }
 
 static void
@@ -94,7 +79,7 @@ measure_batch(void *context, const KmBatch *batch, void *scratch, void *partial)
 	}
 	for (int row = 0; row < batch->n_rows && measures->width > 0; row++)
 		measures->hashes[batch->first_row + row] =
-			hash_cells(batch->points + (size_t) row * measures->width, measures->width);
+			km_hash_point(batch->points + (size_t) row * measures->width, measures->width);
 }
 
 /* Hashing the row as well as its position keeps one shard's draws apart from another's. */
@@ -146,7 +131,7 @@ add_row_by_row(KmAnswer *answer, const KmRequest *request, const KmRows *rows)
 	for (int64_t row = 0; row < rows->n_rows; row++)
 	{
 		if (request->question == KM_ASK_SUMMARY)
-			km_tail_add(&answer->tails[measures.nearest[row]], request->metric,
+			km_tail_add(env, &answer->tails[measures.nearest[row]], request->metric,
 						measures.weights[row], measures.cost[row]);
 		else if (request->question == KM_ASK_SAMPLE)
 			offer_to_sample(answer, request, rows, &measures, row);
@@ -215,7 +200,7 @@ km_answer_merge(KmAnswer *answer, const KmAnswer *other)
 		km_stats_merge(answer->stats, other->stats);
 	else if (answer->question == KM_ASK_SUMMARY)
 		for (int i = 0; i < answer->k; i++)
-			km_tail_merge(&answer->tails[i], &other->tails[i]);
+			km_tail_merge(answer->env, &answer->tails[i], &other->tails[i]);
 	else
 		km_reservoir_merge(&answer->rows, &other->rows);
 }

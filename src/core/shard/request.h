@@ -1,6 +1,6 @@
 /*
  * What a coordinator asks of rows that are elsewhere, and the answers, which merge.  The size of an
- * answer does not depend on the number of rows.
+ * answer has a bound that does not depend on the number of rows.
  */
 #ifndef KM_REQUEST_H
 #define KM_REQUEST_H
