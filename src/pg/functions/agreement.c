@@ -11,6 +11,7 @@
 #include "pg/compat.h"
 #include "pg/functions/labels.h"
 #include "pg/host.h"
+#include "pg/input/message.h"
 
 typedef struct Agreement
 {
@@ -151,6 +152,7 @@ kmeans_agreement_deserialize(PG_FUNCTION_ARGS)
 	a = labels_receive(&message);
 	state = agreement_create(a, labels_receive(&message));
 	n_pairs = pq_getmsgint64(&message);
+	require_intact_state((uint64) n_pairs <= message.len / sizeof(KmLabelPair));
 	km_contingency_reserve(state->env, &state->table, n_pairs);
 	for (int64 i = 0; i < n_pairs; i++)
 	{
@@ -158,6 +160,8 @@ kmeans_agreement_deserialize(PG_FUNCTION_ARGS)
 
 		CHECK_FOR_INTERRUPTS();
 		pq_copymsgbytes(&message, (char *) &pair, sizeof(pair));
+		require_intact_state(pair.a >= 0 && pair.a < labels_count(state->a) && pair.b >= 0 &&
+							 pair.b < labels_count(state->b) && pair.weight > 0);
 		km_contingency_add_pair(&state->table, pair);
 	}
 	state->table.self_pairs = pq_getmsgfloat8(&message);

@@ -5,10 +5,12 @@
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
 #include "utils/typcache.h"
 
 #include "pg/compat.h"
 #include "pg/functions/labels.h"
+#include "pg/input/message.h"
 
 #define FIRST_CAPACITY 8
 
@@ -130,6 +132,7 @@ labels_merge(Labels *labels, const Labels *other)
 {
 	int32 *codes = MemoryContextAllocHuge(CurrentMemoryContext, sizeof(int32) * other->count);
 
+	require_intact_state(labels->type == other->type);
 	for (int32 i = 0; i < other->count; i++)
 	{
 		CHECK_FOR_INTERRUPTS();
@@ -138,6 +141,13 @@ labels_merge(Labels *labels, const Labels *other)
 	return codes;
 }
 
+int32
+labels_count(const Labels *labels)
+{
+	return labels->count;
+}
+
+/* Values go as they lie in memory, since not every type has a binary form that can be read back. */
 void
 labels_send(const Labels *labels, StringInfo message)
 {
@@ -148,32 +158,53 @@ labels_send(const Labels *labels, StringInfo message)
 	pq_sendint32(message, labels->count);
 	for (int32 i = 0; i < labels->count; i++)
 	{
-		Size size = datumEstimateSpace(labels->values[i], false, type->typbyval, type->typlen);
-		char *end;
+		int size = (int) datumGetSize(labels->values[i], type->typbyval, type->typlen);
 
 		CHECK_FOR_INTERRUPTS();
-		enlargeStringInfo(message, (int) size);
-		end = message->data + message->len;
-		datumSerialize(labels->values[i], false, type->typbyval, type->typlen, &end);
-		message->len += (int) size;
+		if (type->typbyval)
+			pq_sendint64(message, labels->values[i]);
+		else
+		{
+			pq_sendint32(message, size);
+			pq_sendbytes(message, DatumGetPointer(labels->values[i]), size);
+		}
 	}
+}
+
+static Datum
+receive_value(StringInfo message, const TypeCacheEntry *type)
+{
+	int size;
+	const char *bytes;
+	char *value;
+
+	if (type->typbyval)
+		return (Datum) pq_getmsgint64(message);
+	size = (int) pq_getmsgint(message, 4);
+	bytes = pq_getmsgbytes(message, size);
+	/* The zeros let a header, or the end of a string, be looked for in any bytes. */
+	value = memcpy(palloc0(size + VARHDRSZ), bytes, size);
+	require_intact_state(type->typlen != -1 ||
+						 !(VARATT_IS_EXTERNAL(value) || VARATT_IS_COMPRESSED(value)));
+	require_intact_state(size > 0 &&
+						 datumGetSize(PointerGetDatum(value), false, type->typlen) == (Size) size);
+	return PointerGetDatum(value);
 }
 
 Labels *
 labels_receive(StringInfo message)
 {
 	Oid type = pq_getmsgint(message, 4);
-	Labels *labels = labels_create(type, pq_getmsgint(message, 4));
-	int32 count = (int32) pq_getmsgint(message, 4);
+	Labels *labels;
+	int32 count;
 
+	require_intact_state(SearchSysCacheExists1(TYPEOID, ObjectIdGetDatum(type)));
+	labels = labels_create(type, pq_getmsgint(message, 4));
+	count = (int32) pq_getmsgint(message, 4);
 	for (int32 i = 0; i < count; i++)
 	{
-		char *start = message->data + message->cursor;
-		bool is_null;
-
 		CHECK_FOR_INTERRUPTS();
-		append_value(labels, datumRestore(&start, &is_null));
-		message->cursor = (int) (start - message->data);
+		append_value(labels, receive_value(message, labels->type));
 	}
 	return labels;
 }

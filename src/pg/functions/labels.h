@@ -16,6 +16,8 @@ extern Labels *labels_create(Oid type, Oid collation);
 /* "value" is not NULL.  Garbage goes to the current memory context. */
 extern int32 labels_code(Labels *labels, Datum value);
 
+extern int32 labels_count(const Labels *labels);
+
 /* Adds the values of "other".  Returns, for each of its codes, the code here. */
 extern int32 *labels_merge(Labels *labels, const Labels *other);
 

@@ -47,3 +47,11 @@ message_receive_reader(StringInfo message, KmEnv *env, const char *subject)
 
 	return km_binary_reader(env, pq_getmsgbytes(message, size), size, subject);
 }
+
+void
+require_intact_state(bool holds)
+{
+	if (!holds)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_BINARY_REPRESENTATION),
+						errmsg("the aggregate state is damaged")));
+}

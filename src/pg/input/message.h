@@ -21,4 +21,7 @@ extern void message_send_written(StringInfo message, KmCodec *writer);
 /* A km_binary_reader for that. */
 extern KmCodec *message_receive_reader(StringInfo message, KmEnv *env, const char *subject);
 
+/* Refuses a received aggregate state, unless this holds of it. */
+extern void require_intact_state(bool holds);
+
 #endif

@@ -174,7 +174,7 @@ shard_state_read(const bytea *state, KmEnv *env)
 	{
 		ShardAnswer next = read_answer(list_nth(contents, i), env);
 
-		require_intact((next.survey == NULL) == (all.survey == NULL), "aggregate state");
+		require_intact_state((next.survey == NULL) == (all.survey == NULL));
 		if (all.survey != NULL)
 			survey_merge(all.survey, next.survey);
 		else

@@ -10,6 +10,7 @@
 #include "core/variants/variants.h"
 #include "pg/host.h"
 #include "pg/input/execute.h"
+#include "pg/input/message.h"
 #include "pg/input/shard_state.h"
 #include "pg/input/shards.h"
 
@@ -72,8 +73,7 @@ ask_shards(void *context, const KmRequest *question, KmAnswer *answer)
 	{
 		KmAnswer *answered = shard_state_read(round.state, host_env_here()).answer;
 
-		if (answered == NULL)
-			km_fail(answer->env, KM_ERROR_DAMAGED, NULL, "the aggregate state is damaged");
+		require_intact_state(answered != NULL);
 		km_answer_merge(answer, answered);
 	}
 	MemoryContextSwitchTo(caller);
@@ -98,8 +98,7 @@ survey_shards(Shards *shards, const SourceQuery *query, PlannedStmt *plan)
 	{
 		Survey *answered = shard_state_read(round.state, env).survey;
 
-		if (answered == NULL)
-			km_fail(env, KM_ERROR_DAMAGED, NULL, "the aggregate state is damaged");
+		require_intact_state(answered != NULL);
 		survey_merge(shards->survey, answered);
 	}
 	return NULL;
