@@ -1,10 +1,13 @@
 # The libFuzzer targets, which need clang.  From the top of the checkout:
 #
-#   make -f test/fuzz/Makefile [TARGETS="model_text pglz"] [SECONDS=600]
+#   make -f test/fuzz/Makefile [TARGETS="model_text options"] [SECONDS=600]
 #
+# A target fuzz_NAME.c is a program, and fuzz_NAME.sql runs inside a backend (see backend/).
 # Corpora and findings are kept under build/fuzz.
 
-TARGETS ?= $(patsubst test/fuzz/fuzz_%.c,%,$(sort $(wildcard test/fuzz/fuzz_*.c)))
+PROGRAM_TARGETS := $(patsubst test/fuzz/fuzz_%.c,%,$(wildcard test/fuzz/fuzz_*.c))
+BACKEND_TARGETS := $(patsubst test/fuzz/fuzz_%.sql,%,$(wildcard test/fuzz/fuzz_*.sql))
+TARGETS ?= $(sort $(PROGRAM_TARGETS) $(BACKEND_TARGETS))
 SECONDS ?= 10
 PG_CONFIG ?= pg_config
 OBJECT_DIR := build/fuzz
@@ -13,12 +16,17 @@ KERNEL_CFLAGS =
 include src/compile.mk
 
 CC = clang
-CPPFLAGS = -Isrc -Itest/unit -isystem $(shell $(PG_CONFIG) --includedir-server) -D_GNU_SOURCE
-CFLAGS = -g -O1 -fno-omit-frame-pointer -fno-strict-aliasing $(CORE_CFLAGS) \
+CPPFLAGS := -Isrc -Itest/unit -isystem $(shell $(PG_CONFIG) --includedir-server) -D_GNU_SOURCE \
+	-idirafter src/pg/compat
+CFLAGS = -g -O1 -fPIC -fno-omit-frame-pointer -fno-strict-aliasing $(CORE_CFLAGS) \
 	-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
+runtime = $(shell $(CC) -print-file-name=libclang_rt.$1-$(shell uname -m).$2)
 
 LIBRARY := $(call objects,$(OBJECT_DIR),$(CORE_SOURCES) test/unit/host.c \
 	src/pg/types/json_reader.c src/pg/types/json_tree.c)
+MODULE := $(call objects,$(OBJECT_DIR),$(filter-out src/pg/input/shard_query.c,$(SOURCES)) \
+	$(wildcard test/fuzz/backend/*.c))
+GUARDED = palloc palloc0 MemoryContextAlloc MemoryContextAllocZero MemoryContextAllocHuge
 
 SEEDS_coreset = test/fixtures/states/*.bin
 SEEDS_model_binary = test/fixtures/models/*.bin
@@ -26,11 +34,15 @@ SEEDS_model_text = test/fixtures/models/*.json
 LIBS_model_text = -L$(shell $(PG_CONFIG) --pkglibdir) -lpgcommon -lpgport
 
 run: $(TARGETS:%=run-%)
+programs: $(PROGRAM_TARGETS:%=$(OBJECT_DIR)/fuzz_%) $(OBJECT_DIR)/kmeans.so $(OBJECT_DIR)/asan_first.so
 
-run-%: $(OBJECT_DIR)/fuzz_%
+$(PROGRAM_TARGETS:%=run-%): run-%: $(OBJECT_DIR)/fuzz_%
 	mkdir -p $(OBJECT_DIR)/$*
 	$(if $(SEEDS_$*),cp $(SEEDS_$*) $(OBJECT_DIR)/$*)
 	$< -max_total_time=$(SECONDS) -timeout=10 -artifact_prefix=$(OBJECT_DIR)/$*- $(OBJECT_DIR)/$*
+
+$(BACKEND_TARGETS:%=run-%): run-%: $(OBJECT_DIR)/kmeans.so $(OBJECT_DIR)/asan_first.so
+	PG_CONFIG=$(PG_CONFIG) test/fuzz/backend/run $* -max_total_time=$(SECONDS)
 
 $(OBJECT_DIR)/library.a: $(LIBRARY)
 	rm -f $@ && $(AR) qcs $@ $^
@@ -38,6 +50,14 @@ $(OBJECT_DIR)/library.a: $(LIBRARY)
 $(OBJECT_DIR)/fuzz_%: $(OBJECT_DIR)/test/fuzz/fuzz_%.o $(OBJECT_DIR)/library.a
 	$(CC) $(CFLAGS) -fsanitize=fuzzer -o $@ $^ $(LIBS_$*) $(CORE_LIBS)
 
--include $(LIBRARY:.o=.d) $(wildcard $(OBJECT_DIR)/test/fuzz/*.d)
-.PHONY: run
+# Starts ASan before other libraries.  Started within p11-kit's newlocale, it spoils a lock of glibc.
+$(OBJECT_DIR)/asan_first.so:
+	mkdir -p $(@D) && $(CC) -fsanitize=address -fPIC -shared -Wl,-z,initfirst -o $@ -x c /dev/null
+
+$(OBJECT_DIR)/kmeans.so: $(MODULE)
+	$(CC) $(CFLAGS) -shared -Wl,-Bsymbolic $(GUARDED:%=-Wl,--wrap=%) -o $@ $^ \
+		$(call runtime,fuzzer_no_main,a) -lstdc++ $(CORE_LIBS)
+
+-include $(LIBRARY:.o=.d) $(MODULE:.o=.d) $(wildcard $(OBJECT_DIR)/test/fuzz/*.d)
+.PHONY: run programs
 .SECONDARY:
