@@ -7,7 +7,6 @@
 #include <string.h>
 
 #include "core/data/sample.h"
-#include "core/plan/limits.h"
 #include "core/variants/halving.h"
 #include "core/variants/method.h"
 #include "core/variants/row_state.h"
@@ -343,7 +342,6 @@ km_train_sized(KmTraining *training)
 	KmRows *sample;
 	KmPages *labels;
 
-	km_check_limits(training->env, plan, rows->dims);
 	check_sizes_fit(training->env, plan, rows->n_rows);
 	sample = km_start_sample(training);
 	km_start_plainly(training, sample);

@@ -11,7 +11,6 @@
 
 #include "core/linear/eigen.h"
 #include "core/linear/matrix.h"
-#include "core/plan/limits.h"
 #include "core/variants/embedding.h"
 
 /* On so few rows, every one is a landmark. */
@@ -274,7 +273,6 @@ km_spectral_landmarks(const KmPlan *plan, const KmRows *rows)
 	KmLandmarks *landmarks;
 	int n_neighbors = plan->n_neighbors > 0 ? plan->n_neighbors : USUAL_NEIGHBORS;
 
-	km_check_limits(rows->env, plan, rows->dims);
 	placement = km_place_landmarks(rows, count_landmarks(plan, rows->n_rows), plan->seed);
 	landmarks = placement.landmarks;
 	landmarks->likeness = KM_LIKENESS_NEIGHBORS;
