@@ -1,6 +1,6 @@
 """Every function and algorithm answers a cancel from inside its own work, and promptly.
 
-Each case runs in an endless loop and is cancelled at ever later moments, until the server's
+Each case runs in an endless loop and is cancelled at various moments, until the server's
 backtrace shows that a cancel was answered under the C function that the case names. So one that
 lands in the reading of the table does not count. Delays are in the backend's processor time.
 """
@@ -20,7 +20,8 @@ from backends import cpu_seconds, functions_in_backtrace
 
 # Ten times the aim, for all threads together.
 LONGEST_ANSWER_SECONDS = 1
-DELAYS = [min(0.03 * 1.25**attempt, 2) for attempt in range(50)]
+# Mostly short, and twice as long half as often, so that early and late steps are both hit soon.
+DELAYS = [0.03 * (n & -n) * (0.5 + n * 0.618 % 1) for n in range(1, 512)]
 
 SETUP = """
 SELECT setseed(0);
@@ -55,7 +56,7 @@ def from_grid(k, **options):
 
 
 def prepare(**options):
-    return fit(1, "wide", max_iter=0, **options)
+    return fit(1, "wide", algorithm="lloyd", init_method="random", max_iter=0, **options)
 
 
 def plot(model, chart):
@@ -82,7 +83,10 @@ ALGORITHMS = {
     "max_radius": (fit(1, max_radius=0.003), "km_refine_method"),
     "kernel, landmarks": (fit(128, algorithm="kernel"), "km_eigen_symmetric"),
     "kernel, mapping": (fit(2, algorithm="kernel", kernel="polynomial"), "km_rows_materialize"),
-    "spectral": (fit(100, algorithm="spectral"), "km_eigen_leading"),
+    "spectral": (
+        fit(100, "SELECT ARRAY[x, y] v FROM narrow LIMIT 500", algorithm="spectral"),
+        "km_eigen_leading",
+    ),
     "scale and impute": (prepare(scale="standard", missing="impute"), "km_columns_add"),
     "transform": (prepare(transform={"v": "log"}), "km_columns_add"),
     "robust scale": (prepare(scale="robust"), "km_quartiles"),
@@ -102,7 +106,7 @@ FUNCTIONS = {
     "update": ("SELECT kmeans.update('many', 'narrow')", "km_update"),
     "fit_agg": ("SELECT kmeans.fit_agg(v, 100) FROM wide", "km_fit"),
     "fit_agg, sampling": (
-        "SELECT kmeans.fit_agg(v, 2) FROM wide, generate_series(1, 1000)",
+        "SELECT kmeans.fit_agg(v, 200) FROM wide, generate_series(1, 1000)",
         "kmeans_fit_agg_step",
     ),
     "cluster": ("SELECT kmeans.cluster(v, 100) OVER () FROM wide", "km_fit"),
