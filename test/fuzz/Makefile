@@ -20,6 +20,7 @@ CPPFLAGS := -Isrc -Itest/unit -isystem $(shell $(PG_CONFIG) --includedir-server)
 	-idirafter src/pg/compat
 CFLAGS = -g -O1 -fPIC -fno-omit-frame-pointer -fno-strict-aliasing $(CORE_CFLAGS) \
 	-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
+wrap = $(1:%=-Wl,--wrap=%)
 runtime = $(shell $(CC) -print-file-name=libclang_rt.$1-$(shell uname -m).$2)
 
 LIBRARY := $(call objects,$(OBJECT_DIR),$(CORE_SOURCES) test/unit/host.c \
@@ -31,7 +32,8 @@ GUARDED = palloc palloc0 MemoryContextAlloc MemoryContextAllocZero MemoryContext
 SEEDS_coreset = test/fixtures/states/*.bin
 SEEDS_model_binary = test/fixtures/models/*.bin
 SEEDS_model_text = test/fixtures/models/*.json
-LIBS_model_text = -L$(shell $(PG_CONFIG) --pkglibdir) -lpgcommon -lpgport
+LIBS_model_text = -L$(shell $(PG_CONFIG) --pkglibdir) -lpgcommon -lpgport \
+	$(call wrap,palloc palloc0 pfree repalloc pstrdup)
 
 run: $(TARGETS:%=run-%)
 programs: $(PROGRAM_TARGETS:%=$(OBJECT_DIR)/fuzz_%) $(OBJECT_DIR)/kmeans.so $(OBJECT_DIR)/asan_first.so
@@ -55,7 +57,7 @@ $(OBJECT_DIR)/asan_first.so:
 	mkdir -p $(@D) && $(CC) -fsanitize=address -fPIC -shared -Wl,-z,initfirst -o $@ -x c /dev/null
 
 $(OBJECT_DIR)/kmeans.so: $(MODULE)
-	$(CC) $(CFLAGS) -shared -Wl,-Bsymbolic $(GUARDED:%=-Wl,--wrap=%) -o $@ $^ \
+	$(CC) $(CFLAGS) -shared -Wl,-Bsymbolic $(call wrap,$(GUARDED)) -o $@ $^ \
 		$(call runtime,fuzzer_no_main,a) -lstdc++ $(CORE_LIBS)
 
 -include $(LIBRARY:.o=.d) $(MODULE:.o=.d) $(wildcard $(OBJECT_DIR)/test/fuzz/*.d)

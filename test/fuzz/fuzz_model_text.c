@@ -1,7 +1,4 @@
-/*
- * The input is a model's text form.  Link with src/pg/types/json_{tree,reader}.c, and with
- * libpgcommon and libpgport for PostgreSQL's JSON parser.
- */
+/* The input is a model's text form.  PostgreSQL's JSON parser comes from libpgcommon. */
 #include "postgres.h"
 
 #include "mb/pg_wchar.h"
@@ -11,13 +8,46 @@
 #include "harness.h"
 #include "model_checks.h"
 
-extern const char *__asan_default_options(void);
+/*
+ * The parser leaves its tokens to a memory context, which only a server has.  So the linker sends
+ * its allocations here, to be freed with the input's environment.  Each follows its size.
+ */
+static KmEnv *parser_env;
 
-/* The parser's tokens are freed with a memory context, which only a server has. */
-const char *
-__asan_default_options(void)
+void *
+__wrap_palloc0(Size size)
 {
-	return "detect_leaks=0";
+	Size *block = km_alloc_zero(parser_env, sizeof(Size) + size);
+
+	*block = size;
+	return block + 1;
+}
+
+void *
+__wrap_palloc(Size size)
+{
+	return __wrap_palloc0(size);
+}
+
+void
+__wrap_pfree(void *memory)
+{
+	km_free(parser_env, (Size *) memory - 1);
+}
+
+void *
+__wrap_repalloc(void *memory, Size size)
+{
+	void *moved = memcpy(__wrap_palloc(size), memory, Min(size, ((Size *) memory)[-1]));
+
+	__wrap_pfree(memory);
+	return moved;
+}
+
+char *
+__wrap_pstrdup(const char *text)
+{
+	return memcpy(__wrap_palloc(strlen(text) + 1), text, strlen(text) + 1);
 }
 
 static KmModel *
@@ -38,6 +68,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	KmEnv *env = test_env((size_t) 1 << 24, 1);
 	jmp_buf catcher;
 
+	parser_env = env;
 	test_catcher = &catcher;
 	if (setjmp(catcher) == 0 && !model_is_sound(env, model_from_text(env, data, size)))
 		abort();
