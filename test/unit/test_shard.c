@@ -229,6 +229,35 @@ large_sample_is_every_row_of_positive_weight(void)
 	CHECK(sample->weight == 30000 + 3000 + 7);
 }
 
+/* The context is the size, the weight and the first cell of the answer's one row. */
+static void
+answer_with_row(void *context, const KmRequest *request, KmAnswer *answer)
+{
+	const double *fields = context;
+	KmEntry *entry = km_reservoir_add(&answer->rows);
+
+	*entry = (KmEntry){.priority = 1, .size = fields[0], .weight = fields[1]};
+	entry->cells[0] = fields[2];
+	entry->cells[1] = 0;
+}
+
+/* Found by the fuzz target shard_state: a size of zero left training a sample without weight. */
+static void
+damaged_sample_is_refused(void)
+{
+	static double rows[][3] = {{1, 1, 1}, {0, 1, 1}, {1e-320, 1, 1}, {1, -1, 1}, {1, 1, 1e130}};
+	Cluster *cluster = create_cluster();
+
+	cluster->remote.ask = answer_with_row;
+	cluster->remote.context = rows[0];
+	CHECK(km_remote_sample(&cluster->remote, cluster->space, 10, 0)->n_rows == 1);
+	for (int i = 1; i < 5; i++)
+	{
+		cluster->remote.context = rows[i];
+		CHECK_FAILS(km_remote_sample(&cluster->remote, cluster->space, 10, 0), KM_ERROR_DAMAGED);
+	}
+}
+
 void
 run_tests(void)
 {
@@ -238,4 +267,5 @@ run_tests(void)
 	RUN(samples_are_unbiased);
 	RUN(sample_by_cost_has_the_far_rows);
 	RUN(large_sample_is_every_row_of_positive_weight);
+	RUN(damaged_sample_is_refused);
 }

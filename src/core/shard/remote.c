@@ -53,6 +53,24 @@ stand_in_weight(const KmReservoir *sample, int index)
 	return entry->weight * fmax(1, sample->threshold / entry->size);
 }
 
+static void
+require_intact(KmEnv *env, bool holds)
+{
+	if (!holds)
+		km_fail(env, KM_ERROR_DAMAGED, NULL, "a shard sent a damaged sample");
+}
+
+static void
+check_entry(const KmReservoir *sample, int index)
+{
+	const KmEntry *entry = km_reservoir_entry(sample, index);
+	bool is_intact = entry->size > 0 && entry->weight > 0;
+
+	for (int i = 0; i < sample->width; i++)
+		is_intact &= isnan(entry->cells[i]) || fabs(entry->cells[i]) <= KM_MAX_MAGNITUDE;
+	require_intact(sample->env, is_intact);
+}
+
 /* Frees the answer. */
 static KmStore *
 store_of_sample(const KmRemote *remote, KmAnswer *answer)
@@ -62,7 +80,10 @@ store_of_sample(const KmRemote *remote, KmAnswer *answer)
 	double total = 0;
 
 	for (int i = 0; i < sample->n_entries; i++)
+	{
+		check_entry(sample, i);
 		total += stand_in_weight(sample, i);
+	}
 	if (!(total > 0))
 		km_fail(remote->env, KM_ERROR_NO_ROWS, NULL,
 				"the rows on the shards went away while in use");
@@ -75,6 +96,7 @@ store_of_sample(const KmRemote *remote, KmAnswer *answer)
 			km_attend(remote->env);
 	}
 	km_store_seal(store);
+	require_intact(remote->env, store->weight > 0 && isfinite(store->weight));
 	km_answer_free(answer);
 	return store;
 }
