@@ -80,6 +80,7 @@ fuzz(PG_FUNCTION_ARGS)
 	for (char *word = strtok(arguments, " "); word != NULL; word = strtok(NULL, " "))
 		argv[argc++] = word;
 	target = PG_GETARG_OID(0);
+	ExitOnAnyError = false; /* it was on while the target was set up */
 	cancel_timer = RegisterTimeout(USER_TIMEOUT, cancel);
 	hang_timer = RegisterTimeout(USER_TIMEOUT, abort);
 	exit(LLVMFuzzerRunDriver(&argc, &argv, test_input));
