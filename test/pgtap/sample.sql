@@ -33,6 +33,10 @@ SELECT cmp_ok(sum((times - 200.0) ^ 2 / 200), '<', 43.8, 'and equally often') FR
 
 CREATE TABLE nothing (x int);
 SELECT is_empty('SELECT * FROM kmeans.sample(NULL::nothing, 5)', 'an empty table');
+CREATE VIEW unpriced AS SELECT coalesce(price, offer) AS price
+FROM (SELECT NULL::numeric(5, 2) AS price, NULL::numeric(5, 2) AS offer) t;
+SELECT results_eq('SELECT price IS NULL FROM kmeans.sample(NULL::unpriced, 5)', ARRAY[true],
+                  'a column that loses its precision in planning');
 SELECT is(sum(size), 300::numeric, 'as a source')
 FROM kmeans.centers(kmeans.fit('SELECT id FROM kmeans.sample(NULL::items, 300)', 2));
 

@@ -25,7 +25,7 @@ typedef struct Reservoir
 	uint64 seed;
 	int64 n_seen;
 	Tuplestorestate *entrants;
-	TupleDesc columns; /* of the entrants; NULL until the first */
+	TupleDesc columns; /* of the entrants */
 	MemoryContext memory;
 } Reservoir;
 
@@ -39,8 +39,6 @@ offer_row(void *context, TupleTableSlot *row)
 		(double) reservoir->capacity)
 		return;
 	MemoryContextSwitchTo(reservoir->memory);
-	if (reservoir->columns == NULL)
-		reservoir->columns = CreateTupleDescCopy(row->tts_tupleDescriptor);
 	tuplestore_puttupleslot(reservoir->entrants, row);
 }
 
@@ -51,6 +49,8 @@ offer_all_rows(void *context)
 	SourceQuery query = {.text = reservoir->query,
 						 .tree = analyze_query(reservoir->query, InvalidOid)};
 
+	/* Planning can lose a column's typmod. */
+	reservoir->columns = ExecCleanTypeFromTL(query.tree->targetList);
 	execute_plan(source_query_plan(&query, 0), query.text, NULL, offer_row, reservoir);
 }
 
@@ -150,7 +150,7 @@ kmeans_sample(PG_FUNCTION_ARGS)
 	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
 	reservoir.entrants = tuplestore_begin_heap(false, false, work_mem);
 	run_read_only(offer_all_rows, &reservoir);
-	if (reservoir.columns != NULL)
+	if (tuplestore_tuple_count(reservoir.entrants) > 0)
 		return_survivors(&reservoir, (ReturnSetInfo *) fcinfo->resultinfo);
 	tuplestore_end(reservoir.entrants);
 	return (Datum) 0;
