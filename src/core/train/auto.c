@@ -1,8 +1,6 @@
 /*
  * The default algorithm: seed and search on a sample, and touch all rows only to finish.
  */
-#include <string.h>
-
 #include "core/data/sample.h"
 #include "core/train/search.h"
 
@@ -54,19 +52,11 @@ find_bulk(KmTraining *training, bool spherical)
 	KmCenters *bulk = km_centers_create(training->env, k, data->dims);
 	KmStats *stats = km_stats_create(training->env, k, data->dims);
 	KmRefinement refinement = {.max_iter = 2, .spherical = spherical};
-	int64_t enough = 0;
-	int n_kept = 0;
 
 	km_seed_greedily(sample, k, 2, &training->random, bulk);
 	km_refine(local, &refinement, bulk, stats);
 	local->ops->pass(local, bulk, stats);
-	for (int j = 0; j < bulk->k; j++)
-		enough = KM_MAX(enough, KM_MIN(stats->size[j], FEWEST_BULK_ROWS));
-	for (int j = 0; j < bulk->k; j++)
-		if (stats->size[j] >= enough)
-			memmove(km_center(bulk, n_kept++), km_center(bulk, j), sizeof(double) * bulk->dims);
-	bulk->k = n_kept;
-	km_centers_prepare(bulk);
+	km_keep_common(bulk, stats, FEWEST_BULK_ROWS);
 	km_stats_free(stats);
 	local->ops->free(local);
 	km_rows_free(sample);

@@ -261,23 +261,6 @@ seed_centers(KmTraining *training, int k)
 		km_seed(data, plan->init_method, k, &training->random, centers);
 }
 
-static void
-drop_unused_centers(KmCenters *centers, double *weights)
-{
-	int n_kept = 0;
-
-	for (int index = 0; index < centers->k; index++)
-	{
-		if (weights[index] == 0)
-			continue;
-		memmove(km_center(centers, n_kept), km_center(centers, index),
-				sizeof(double) * centers->dims);
-		weights[n_kept++] = weights[index];
-	}
-	centers->k = n_kept;
-	km_centers_prepare(centers);
-}
-
 /* A half-life can leave weights too small to count, or none.  Only their ratios matter. */
 static void
 rescale_weights(double *weights, int count)
@@ -309,7 +292,7 @@ km_train_minibatch(KmTraining *training)
 	weights = KM_NEW_ZERO(training->env, double, centers->k);
 	km_minibatch_steps(training, spherical, weights);
 	rescale_weights(weights, centers->k);
-	drop_unused_centers(centers, weights);
+	km_drop_weightless(centers, weights);
 	if (centers->k > plan->k)
 		km_reduce(centers, weights, plan->k, spherical, &training->random);
 	if (centers->k < plan->k)

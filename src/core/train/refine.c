@@ -63,6 +63,30 @@ km_rehome_empty(KmData *data, KmCenters *centers, const double *weights)
 	return true;
 }
 
+void
+km_drop_weightless(KmCenters *centers, double *weights)
+{
+	int n_given = centers->k;
+
+	rehome(centers, weights, NULL, 0);
+	km_centers_prepare(centers);
+	for (int j = 0, n_kept = 0; j < n_given; j++)
+		if (weights[j] > 0)
+			weights[n_kept++] = weights[j];
+}
+
+void
+km_keep_common(KmCenters *centers, KmStats *stats, int64_t n_rows)
+{
+	int64_t enough = 0;
+
+	for (int j = 0; j < centers->k; j++)
+		enough = KM_MAX(enough, KM_MIN(stats->size[j], n_rows));
+	for (int j = 0; j < centers->k; j++)
+		stats->weight[j] = stats->size[j] >= enough;
+	km_drop_weightless(centers, stats->weight);
+}
+
 /* How much a plain step to the means would lower a squared cost. */
 static double
 likely_gain(const KmCenters *centers, const KmStats *stats, bool spherical, double *step)

@@ -87,6 +87,10 @@ extern void km_refine(KmData *data, KmRefinement *refinement, KmCenters *centers
 
 /* Moves centres of no weight into the data, or drops them.  Returns whether there were any. */
 extern bool km_rehome_empty(KmData *data, KmCenters *centers, const double *weights);
+/* Drops centres of no weight, closes up "weights" to match, and prepares the rest. */
+extern void km_drop_weightless(KmCenters *centers, double *weights);
+/* Keeps centres with so many rows, or else those with the most.  Overwrites the stats' weights. */
+extern void km_keep_common(KmCenters *centers, KmStats *stats, int64_t n_rows);
 
 /* km_refine on all rows, with the plan's k, metric and max_iter.  Returns the cost. */
 extern double km_finish_training(KmTraining *training, KmRefinement refinement);

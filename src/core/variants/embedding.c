@@ -1,7 +1,5 @@
 #include "core/variants/embedding.h"
 
-#include <string.h>
-
 #include "core/data/sample.h"
 #include "core/train/training.h"
 
@@ -25,24 +23,6 @@ spread_places(const KmRows *sample, int count, KmRandom *random, KmCenters *plac
 	data->ops->free(data);
 }
 
-/* A rare value must not stay a place, or it would have no cost and not be drawn again. */
-static void
-keep_common_places(KmCenters *places, const KmStats *stats)
-{
-	int64_t enough = 0;
-
-	for (int j = 0; j < stats->k; j++)
-		enough = KM_MAX(enough, KM_MIN(stats->size[j], COMMON_ROWS));
-	places->k = 0;
-	for (int j = 0; j < stats->k; j++)
-	{
-		if (stats->size[j] >= enough)
-			memmove(km_center(places, places->k++), km_center(places, j),
-					sizeof(double) * places->dims);
-	}
-	km_centers_prepare(places);
-}
-
 KmPlacement
 km_place_landmarks(const KmRows *rows, int most, uint64_t seed)
 {
@@ -61,7 +41,8 @@ km_place_landmarks(const KmRows *rows, int most, uint64_t seed)
 	if (places->k < count && n_sampled < rows->n_rows)
 	{
 		km_rows_free(sample);
-		keep_common_places(places, stats);
+		/* A rare value must not stay a place, or it would have no cost and not be drawn again. */
+		km_keep_common(places, stats, COMMON_ROWS);
 		sample = km_rows_sample_by_cost(rows, places, n_sampled, km_random_bits(&random));
 		spread_places(sample, count, &random, places, stats);
 	}

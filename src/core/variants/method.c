@@ -1,7 +1,5 @@
 #include "core/variants/method.h"
 
-#include <string.h>
-
 #include "core/data/tally.h"
 
 /*
@@ -168,14 +166,7 @@ km_drop_empty_centers(KmTraining *training)
 		return;
 	stats = km_stats_create(training->env, centers->capacity, centers->dims);
 	training->data->ops->pass(training->data, centers, stats);
-	centers->k = 0;
-	for (int j = 0; j < stats->k; j++)
-	{
-		if (stats->weight[j] > 0)
-			memmove(km_center(centers, centers->k++), km_center(centers, j),
-					sizeof(double) * centers->dims);
-	}
-	km_centers_prepare(centers);
+	km_drop_weightless(centers, stats->weight);
 	km_stats_free(stats);
 }
 
