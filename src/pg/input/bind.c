@@ -113,7 +113,7 @@ bind_fields(DecoderState *state, const Column *columns, int n_columns)
 	state->has_plain_cells =
 		are_plain && n_columns == layout->width && !km_layout_has_categories(layout);
 	state->has_long_run = state->has_plain_cells && are_adjacent && n_columns >= LONG_RUN &&
-						  state->cell_form <= FORM_FLOAT4;
+						  state->cell_form <= FORM_FLOAT4 && FLOAT8PASSBYVAL;
 }
 
 void
