@@ -344,16 +344,14 @@ open_groups(const Round *round, Contest *contest, int32_t last_center, int n_gro
 	return groups;
 }
 
-/* Returns the groups that the row must try. */
-ALWAYS_INLINE uint64_t
-begin_contest(const Round *round, Contest *contest, int row, const KmBounds *bounds,
-			  const int32_t *last_center)
+ALWAYS_INLINE Contest
+new_contest(const Round *round, int row, const KmBounds *bounds)
 {
 	const KmRounded *rounded = &round->rows->rounded[row];
 	/* For float32's own rounding, mostly in summing the norms. */
 	float float_error = ((float) round->n_pairs / 4 + 32) * 0x1p-23F;
 
-	*contest = (Contest){
+	return (Contest){
 		.dot_factor = -2 * rounded->step,
 		.square_norm = rounded->square_norm,
 		.error = 1.01F * (rounded->relative_error + round->screen->relative_error) + float_error,
@@ -364,7 +362,15 @@ begin_contest(const Round *round, Contest *contest, int row, const KmBounds *bou
 		.row = row,
 		.pairs = (const Pair *) (round->rows->cells + row * round->stride),
 		.lower = bounds != NULL ? bounds->lower + (size_t) row * bounds->stride : NULL};
-	if (rounded->square_norm > KM_MOST_SQUARE_NORM)
+}
+
+/* Returns the groups that the row must try. */
+ALWAYS_INLINE uint64_t
+begin_contest(const Round *round, Contest *contest, int row, const KmBounds *bounds,
+			  const int32_t *last_center)
+{
+	*contest = new_contest(round, row, bounds);
+	if (contest->square_norm > KM_MOST_SQUARE_NORM)
 	{
 		const double *point = round->rows->point(round->rows->context, row);
 
@@ -471,15 +477,15 @@ race(const KmCenters *centers, const KmRoundedRows *rows)
 				   .screen = screen,
 				   .rows = rows,
 				   .n_pairs = KM_CEIL_DIV(centers->dims, 2)};
-	Contest contest;
+	Contest contest = new_contest(&round, 0, NULL);
 	KmLeaders leaders = no_leaders();
 	int n_tiles = screen->n_slots / KM_TILE;
 	int tile = 0;
 	int slot;
 	float low;
 
-	if (begin_contest(&round, &contest, 0, NULL, NULL) == 0)
-		return screen->center_at[contest.slot];
+	if (contest.square_norm > KM_MOST_SQUARE_NORM)
+		return UNKNOWN;
 	for (; tile + TOGETHER <= n_tiles; tile += TOGETHER)
 		race_tiles(&round, &contest, tile, TOGETHER, &leaders);
 	for (; tile < n_tiles; tile++)
