@@ -19,7 +19,7 @@ static double
 tolerance_for_effort(const KmPlan *plan)
 {
 	static const double by_effort[] = {
-		[KM_EFFORT_LOW] = 100, [KM_EFFORT_NORMAL] = 1, [KM_EFFORT_HIGH] = 0.1};
+		[KM_EFFORT_LOW] = 600, [KM_EFFORT_NORMAL] = 1, [KM_EFFORT_HIGH] = 0.1};
 
 	return plan->tol * by_effort[plan->effort];
 }
