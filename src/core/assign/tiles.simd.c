@@ -18,7 +18,7 @@
 #define TOGETHER (TILE_VECTORS == 4 ? 2 : TILE_VECTORS == 2 ? 4 : 8) /* rows per tile at a time */
 /* Covers points that count as zero. */
 #define ABSOLUTE_ERROR 0x1p-54F
-#define PREFETCH_DISTANCE 2
+#define PREFETCH_BYTES 768
 #define UNKNOWN (-1)
 
 /* Two int16 cells. */
@@ -212,6 +212,9 @@ judge_tile(const Round *round, Contest *contest, int tile, int group, const Ints
 		costs[v] = lowest_costs(round->screen, contest, tile * KM_TILE + v * FLOAT_LANES, dots[v]);
 	}
 	least = least_but(costs, contest->slot - tile * KM_TILE);
+	/* The group's bounds are taken afresh, from every centre in it that the row does not keep. */
+	if (contest->lower != NULL && tile * KM_TILE == group * round->group_slots)
+		contest->lower[group] = INFINITY;
 	if (least <= contest->high)
 	{
 		Floats spilled[TILE_VECTORS];
@@ -271,9 +274,6 @@ try_group(const Round *round, Contest *contests, const int32_t *entrants, int n_
 	int first = group * round->group_slots / KM_TILE;
 	int end = KM_MIN((group + 1) * round->group_slots, round->screen->n_slots) / KM_TILE;
 
-	/* The group's bounds are taken afresh, from every centre in it that the row does not keep. */
-	for (int i = 0; i < n_entrants && contests->lower != NULL; i++)
-		contests[entrants[i]].lower[group] = INFINITY;
 	for (int tile = first; tile < end; tile++)
 	{
 		int done = 0;
@@ -344,14 +344,15 @@ open_groups(const Round *round, Contest *contest, int32_t last_center, int n_gro
 	return groups;
 }
 
-ALWAYS_INLINE Contest
-new_contest(const Round *round, int row, const KmBounds *bounds)
+/* In place: copying a fresh one stalls on its many small stores. */
+ALWAYS_INLINE void
+clear_contest(const Round *round, Contest *contest, int row, const KmBounds *bounds)
 {
 	const KmRounded *rounded = &round->rows->rounded[row];
 	/* For float32's own rounding, mostly in summing the norms. */
 	float float_error = ((float) round->n_pairs / 4 + 32) * 0x1p-23F;
 
-	return (Contest){
+	*contest = (Contest){
 		.dot_factor = -2 * rounded->step,
 		.square_norm = rounded->square_norm,
 		.error = 1.01F * (rounded->relative_error + round->screen->relative_error) + float_error,
@@ -369,7 +370,7 @@ ALWAYS_INLINE uint64_t
 begin_contest(const Round *round, Contest *contest, int row, const KmBounds *bounds,
 			  const int32_t *last_center)
 {
-	*contest = new_contest(round, row, bounds);
+	clear_contest(round, contest, row, bounds);
 	if (contest->square_norm > KM_MOST_SQUARE_NORM)
 	{
 		const double *point = round->rows->point(round->rows->context, row);
@@ -401,6 +402,7 @@ assign(const KmCenters *centers, const KmRoundedRows *rows, void *scratch, const
 				   .n_pairs = KM_CEIL_DIV(centers->dims, 2)};
 	/* Lists a power of two apart would compete for the same cache lines. */
 	size_t list_stride = (size_t) rows->n_picks + 16;
+	int ahead = KM_MAX((int) (PREFETCH_BYTES / sizeof(int16_t) / round.stride), 2);
 	int n_entrants[KM_MOST_GROUPS];
 
 	memset(n_entrants, 0, sizeof(int) * n_groups);
@@ -408,8 +410,8 @@ assign(const KmCenters *centers, const KmRoundedRows *rows, void *scratch, const
 	{
 		Contest *contest = &workspace.contests[pick];
 
-		if (rows->picks != NULL && pick + PREFETCH_DISTANCE < rows->n_picks)
-			prefetch_row(rows->cells + rows->picks[pick + PREFETCH_DISTANCE] * round.stride,
+		if (rows->picks != NULL && pick + ahead < rows->n_picks)
+			prefetch_row(rows->cells + rows->picks[pick + ahead] * round.stride,
 						 sizeof(int16_t) * round.stride);
 		contest->groups =
 			begin_contest(&round, contest, rows->picks != NULL ? rows->picks[pick] : pick, bounds,
@@ -477,13 +479,14 @@ race(const KmCenters *centers, const KmRoundedRows *rows)
 				   .screen = screen,
 				   .rows = rows,
 				   .n_pairs = KM_CEIL_DIV(centers->dims, 2)};
-	Contest contest = new_contest(&round, 0, NULL);
+	Contest contest;
 	KmLeaders leaders = no_leaders();
 	int n_tiles = screen->n_slots / KM_TILE;
 	int tile = 0;
 	int slot;
 	float low;
 
+	clear_contest(&round, &contest, 0, NULL);
 	if (contest.square_norm > KM_MOST_SQUARE_NORM)
 		return UNKNOWN;
 	for (; tile + TOGETHER <= n_tiles; tile += TOGETHER)
