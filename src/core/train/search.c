@@ -40,7 +40,7 @@ typedef struct Effort
 } Effort;
 
 static const Effort efforts[] = {
-	[KM_EFFORT_LOW] = {32, 128, 6, 40, 0.1, 1e6},
+	[KM_EFFORT_LOW] = {20, 128, 6, 40, 0.1, 1e6},
 	[KM_EFFORT_NORMAL] = {112, 512, 12, 200, 0.5, 8e6},
 	[KM_EFFORT_HIGH] = {512, 2048, 60, 6000, 8, 3e8},
 };
